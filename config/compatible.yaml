@@ -1,0 +1,15 @@
+# The default when OPENAI_BASE_URL is set: any server that speaks OpenAI's protocol.
+llm:
+  models:
+    low: {order: 0, label: Basic, tokenMultiplier: 1}
+  providers:
+    - id: openai
+      provider: openai
+      endpoint: ${OPENAI_BASE_URL}
+      endpointConfig: {apiKey: "${OPENAI_API_KEY:-}"}
+      serves:
+        low:
+          model: ${OPENAI_MODEL:-gpt-4o-mini}
+          capabilities:
+            maxContextTokens: ${OPENAI_MAX_CONTEXT_TOKENS:-128000}
+            maxOutputTokens: ${OPENAI_MAX_OUTPUT_TOKENS:-4096}

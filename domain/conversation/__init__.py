@@ -1,0 +1,1 @@
+"""A conversation: its messages, and the requests that they make of the assistant."""

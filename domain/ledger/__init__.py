@@ -1,0 +1,1 @@
+"""A workspace's tokens: windows, purchases, holds and charges."""

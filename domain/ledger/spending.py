@@ -1,0 +1,80 @@
+"""How tokens are spent: a hold before each call, then a charge or a release."""
+
+from domain.errors import Refusal
+from domain.ledger.events import Call, Charged, HoldOpened, HoldReleased, LedgerEvent, ReleaseReason
+from domain.ledger.plans import Moment, bring_to
+from domain.ledger.state import Ledger
+from domain.ledger.usage import Usage, affordable, billed
+
+SHORT_ANSWER_TOKENS = 64
+
+
+class HoldMustWait(Exception):
+    """Other holds are in the way, and may leave room when they close."""
+
+
+def hold(
+    ledger: Ledger, moment: Moment, call: Call, prompt_tokens: int, max_output_tokens: int
+) -> list[LedgerEvent]:
+    """Sets aside the most that a call can cost. The `HoldOpened` is the last entry."""
+    ledger, events = bring_to(ledger, moment)
+    if ledger.holds_of(call.request_id):
+        raise HoldMustWait
+    multiplier, left, held = call.token_multiplier, ledger.left, ledger.held
+    tokens = billed(prompt_tokens + max_output_tokens, multiplier)
+
+    if left is not None and tokens > max(0, left - held):
+        least = billed(prompt_tokens + min(SHORT_ANSWER_TOKENS, max_output_tokens), multiplier)
+        if least > left:
+            message = f"The workspace has {left} tokens left, and this request needs {least}."
+            raise Refusal("tokens_exhausted", message)
+        if held:
+            raise HoldMustWait
+        max_output_tokens = affordable(left, multiplier) - prompt_tokens
+        tokens = billed(prompt_tokens + max_output_tokens, multiplier)
+    return [*events, HoldOpened(moment.at(ledger), call, tokens, max_output_tokens)]
+
+
+def charge(ledger: Ledger, moment: Moment, hold_id: str, usage: Usage) -> list[LedgerEvent]:
+    """Closes a hold with a charge. A hold closes once, so a repeat does nothing."""
+    if hold_id not in ledger.holds:
+        return []
+    ledger, events = bring_to(ledger, moment)
+    call, plan_left = ledger.holds[hold_id].call, ledger.window.plan_left
+    billed_tokens = usage.billed_at(call.token_multiplier)
+    from_plan = billed_tokens if plan_left is None else min(billed_tokens, plan_left)
+    from_balance = min(billed_tokens - from_plan, ledger.balance)
+    charged = Charged(
+        at=moment.at(ledger),
+        id=call.id,
+        request_id=call.request_id,
+        user_id=call.user_id,
+        department_id=call.department_id,
+        reason=call.reason,
+        provider_id=call.provider_id,
+        model=call.model,
+        level=call.level,
+        client_id=None,
+        prompt_tokens=usage.prompt_tokens,
+        completion_tokens=usage.completion_tokens,
+        cached_tokens=usage.cached_tokens,
+        reasoning_tokens=usage.reasoning_tokens,
+        estimated=usage.estimated,
+        token_multiplier=call.token_multiplier,
+        billed_tokens=billed_tokens,
+        from_plan=from_plan,
+        from_balance=from_balance,
+        overage=billed_tokens - from_plan - from_balance,
+        window=ledger.window.number,
+    )
+    return [*events, charged]
+
+
+def release(
+    ledger: Ledger, moment: Moment, hold_id: str, reason: ReleaseReason
+) -> list[LedgerEvent]:
+    if hold_id not in ledger.holds:
+        return []
+    ledger, events = bring_to(ledger, moment)
+    request_id = ledger.holds[hold_id].call.request_id
+    return [*events, HoldReleased(moment.at(ledger), hold_id, request_id, reason)]

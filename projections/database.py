@@ -1,0 +1,86 @@
+"""Access to one schema of projections. No session state is used, so a pooler may sit between."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+import psycopg
+from psycopg import AsyncConnection
+from psycopg.errors import InvalidSchemaName, UndefinedTable
+from psycopg_pool import AsyncConnectionPool
+
+from domain.errors import SetupError, Unavailable
+
+OLDEST_VERSION = 15
+CONNECT_TIMEOUT_S = 5
+CATCH_UP_TIMEOUT_S = 10
+
+Connection = AsyncConnection[tuple[Any, ...]]
+Pool = AsyncConnectionPool[Connection]
+
+
+@asynccontextmanager
+async def open_pool(url: str) -> AsyncIterator[Pool]:
+    await _check_server(url)
+    options = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
+    pool: Pool = AsyncConnectionPool(
+        url, kwargs=options, min_size=2, max_size=8, timeout=CONNECT_TIMEOUT_S, open=False
+    )
+    async with pool:
+        yield pool
+
+
+async def _check_server(url: str) -> None:
+    try:
+        connection = await AsyncConnection.connect(url, connect_timeout=CONNECT_TIMEOUT_S)
+    except psycopg.ProgrammingError:
+        # libpq's own message would quote the URL, password and all.
+        raise SetupError("DATABASE_URL must read postgresql://user:password@host/name.") from None
+    except psycopg.OperationalError as error:
+        reason = str(error).splitlines()[0]
+        raise SetupError(f"Cannot use the PostgreSQL at DATABASE_URL: {reason}") from None
+    async with connection:
+        major = connection.info.server_version // 10_000
+        encoding = connection.info.parameter_status("server_encoding")
+    if major < OLDEST_VERSION:
+        raise SetupError(f"PostgreSQL {major} is too old: {OLDEST_VERSION} or later is needed.")
+    if encoding != "UTF8":
+        raise SetupError(f"The database at DATABASE_URL is in {encoding}: UTF8 is needed.")
+
+
+@dataclass(frozen=True)
+class Database:
+    pool: Pool
+    schema: str
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        try:
+            async with self.pool.connection() as connection:
+                yield connection
+        except (psycopg.OperationalError, UndefinedTable, InvalidSchemaName) as error:
+            if isinstance(error, psycopg.OperationalError):
+                await self.pool.check()  # after a restart, the idle connections are dead too
+            raise Unavailable(f"PostgreSQL is not ready ({type(error).__name__}).") from error
+
+    async def fetch(self, sql: str, params: Mapping[str, object]) -> list[tuple[Any, ...]]:
+        async with self.connection() as connection:
+            return await (await connection.execute(sql, params)).fetchall()
+
+    async def positions(self) -> dict[str, int]:
+        """The last sequence of each stream that the projections hold."""
+        return dict(await self.fetch(f"SELECT stream, sequence FROM {self.schema}.positions", {}))
+
+    async def reach(self, sequences: Mapping[str, int]) -> None:
+        """Returns once the projections hold each stream up to its sequence here."""
+        started = monotonic()
+        while True:
+            positions = await self.positions()
+            if all(positions[stream] >= sequence for stream, sequence in sequences.items()):
+                return
+            if (waited_s := monotonic() - started) > CATCH_UP_TIMEOUT_S:
+                raise Unavailable("The projections are behind the log. Is a projector running?")
+            await asyncio.sleep(0.004 + waited_s / 10)

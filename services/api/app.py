@@ -1,0 +1,50 @@
+"""Puts the routes together."""
+
+from litestar import Litestar, Router
+from litestar.datastructures import State
+from litestar.di import Provide
+from litestar.types import ASGIApp, Receive, Scope, Send
+
+from services.api import billing, conversations, directory, events, health, requests
+from services.api.errors import on_exception
+from services.api.openapi import openapi_config
+from services.api.session import Backend, HttpRequest, Session, authenticate
+
+
+async def _session(request: HttpRequest) -> Session:
+    return authenticate(request)
+
+
+def create_app(backend: Backend) -> ASGIApp:
+    with_token = Router(
+        "/",
+        dependencies={"session": Provide(_session)},
+        security=[{"bearer": []}],
+        route_handlers=[
+            events.post_events,
+            requests.list_requests,
+            requests.get_request,
+            requests.get_timeline,
+            conversations.get_messages,
+            billing.get_window,
+            billing.list_windows,
+            billing.get_charges,
+            directory.get_levels,
+            directory.get_settings,
+            directory.get_preferences,
+        ],
+    )
+    app = Litestar(
+        [with_token, health.get_health, health.get_readiness],
+        state=State({"backend": backend}),
+        exception_handlers={Exception: on_exception},
+        openapi_config=openapi_config(),
+        logging_config=None,
+    )
+
+    async def route_on_raw_path(scope: Scope, receive: Receive, send: Send) -> None:
+        # An id may hold a slash, so it stays percent-encoded until its route has been found.
+        scope["path"] = scope["raw_path"].decode(errors="replace")
+        await app(scope, receive, send)
+
+    return route_on_raw_path

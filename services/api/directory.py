@@ -1,0 +1,54 @@
+"""The routes of levels, settings and preferences."""
+
+from typing import Annotated
+from urllib.parse import unquote
+
+import msgspec
+from litestar import get
+from litestar.params import PathParameter, QueryParameter
+
+from domain import space
+from domain.employee import Employee
+from domain.space import SpaceSettings
+from projections.directory import EMPLOYEES, SPACES
+from services.api.session import Session
+from services.contracts.resources import Level, Preferences, Settings
+
+
+@get("/levels")
+async def get_levels(session: Session) -> list[Level]:
+    """Every level, by `order`."""
+    return [
+        Level(level.id, level.order, level.label, float(level.token_multiplier))
+        for level in session.backend.config.llm.levels().in_order()
+    ]
+
+
+@get("/api/v1/settings")
+async def get_settings(
+    session: Session, space_id: Annotated[str | None, QueryParameter(name="spaceId")] = None
+) -> Settings:
+    """The workspace's settings, or a space's with what it inherits."""
+    session.require("platform", "admin")
+    database = await session.store.current_projections()
+    own = await SPACES.get(database, session.workspace, space_id or "") or SpaceSettings()
+    workspace = await SPACES.get(database, session.workspace) or SpaceSettings()
+    fields, own_fields = msgspec.to_builtins((space.inherit(own, workspace), own))
+    inherited = [name for name, value in fields.items() if value != own_fields[name]]
+    return msgspec.convert(fields | {"inherited": inherited}, Settings)
+
+
+@get("/api/v1/employees/{userId:str}/preferences")
+async def get_preferences(
+    session: Session, user_id: Annotated[str, PathParameter(name="userId")]
+) -> Preferences:
+    """A user's own preferences."""
+    user_id = unquote(user_id)
+    if user_id != session.caller.user_id:
+        session.require("platform")
+    database = await session.store.current_projections()
+    employee = await EMPLOYEES.get(database, session.workspace, user_id) or Employee()
+    preferences = employee.preferences
+    context = await session.store.keyring.open(session.workspace, preferences.personal_context)
+    memory_enabled = preferences.memory_enabled is not False
+    return Preferences(context or None, preferences.language, memory_enabled)

@@ -1,0 +1,119 @@
+"""POST /events."""
+
+from contextlib import ExitStack
+from typing import Annotated
+
+import msgspec
+from litestar import Response, post
+from litestar.exceptions import HTTPException
+from litestar.openapi import ResponseSpec
+from litestar.params import QueryParameter
+
+from domain.errors import Refusal
+from services.api.errors import failed
+from services.api.requests import present
+from services.api.session import HttpRequest, Session
+from services.api.waiters import Ticket
+from services.contracts import inbound
+from services.contracts.inbound import InboundEvent
+from services.contracts.internal import Origin
+from services.contracts.resources import Accepted, AIRequest, EventResult, EventResults
+from services.store import inbox
+
+MAX_BODY_BYTES = 8 * 1024 * 1024
+MAX_EVENTS = 1000
+
+_JSON = msgspec.json.Decoder(msgspec.Raw)
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+
+
+@post(
+    "/events",
+    status_code=202,
+    request_max_body_size=MAX_BODY_BYTES,
+    responses={
+        202: ResponseSpec(Accepted, generate_examples=False, description="Stored."),
+        200: ResponseSpec(
+            AIRequest | EventResult | EventResults,  # type: ignore[arg-type]
+            generate_examples=False,
+            description="With `wait`: the request for a question, else a result for each event.",
+        ),
+    },
+)
+async def post_events(
+    request: HttpRequest,
+    session: Session,
+    wait: Annotated[bool, QueryParameter(description="Answer once the events are applied")] = False,
+) -> Response[object]:
+    """Takes one event, or an array of them in order. An array with a bad event stores none."""
+    body = bytes(inbound.decode_json(_JSON, await _body(request)))
+    is_array = body.startswith(b"[")
+    events = _admit_all(session, body) if is_array else [(_admit(session, body), body)]
+
+    caller, waiters = session.caller, session.backend.waiters
+    with ExitStack() as stack:
+        tickets = []
+        for event, data in events:
+            if wait:
+                tickets.append(stack.enter_context(waiters.ticket(session.workspace, event.id)))
+            waiter = tickets[-1].id if wait else None
+            origin = Origin(caller.user_id, not caller.has("platform"), waiter)
+            await inbox.post(session.store.broker, session.workspace, data, origin)
+        if not wait:
+            return Response(Accepted(len(events)), status_code=202)
+        results = [await _result(session, ticket) for ticket in tickets]
+
+    error = next((result.error for result in results if result.error), None)
+    if is_array:
+        answer = EventResults(results, error)
+        return failed(error, answer) if error else Response(answer, status_code=200)
+    return failed(error) if error else Response(results[0].request or results[0], status_code=200)
+
+
+async def _body(request: HttpRequest) -> bytes:
+    try:
+        return await request.body()
+    except HTTPException as error:
+        if error.status_code == 413:
+            raise Refusal("too_large", f"The limit of a body is {MAX_BODY_BYTES} bytes.") from None
+        raise Refusal("invalid_request", "The body did not arrive whole.") from None
+
+
+def _admit_all(session: Session, body: bytes) -> list[tuple[InboundEvent, bytes]]:
+    parts = inbound.decode_json(_ARRAY, body)
+    if len(parts) > MAX_EVENTS:
+        raise Refusal("too_large", f"An array takes at most {MAX_EVENTS} events.")
+    events = []
+    for index, data in enumerate(map(bytes, parts)):
+        try:
+            events.append((_admit(session, data), data))
+        except Refusal as refusal:
+            raise Refusal(refusal.failure.code, f"Event [{index}]: {refusal}") from None
+    return events
+
+
+def _admit(session: Session, data: bytes) -> InboundEvent:
+    me = session.caller.user_id
+    match event := inbound.decode_event(data):
+        case inbound.MessagePosted(kind="direct") | inbound.PreferenceChanged() if (
+            event.user_id == me
+        ):
+            pass
+        case inbound.MessageEdited() | inbound.MessageDeleted():
+            pass  # whose message it is, only the event router can tell
+        case inbound.SettingsChanged():
+            session.require("platform", "admin")
+        case _:
+            session.require("platform")
+    return event
+
+
+async def _result(session: Session, ticket: Ticket) -> EventResult:
+    try:
+        request = await session.backend.waiters.result(ticket)
+    except Refusal as refusal:
+        return EventResult(ticket.event_id, "failed", error=refusal.failure)
+    shown = await present(session, request) if request else None
+    if shown and shown.error:
+        return EventResult(ticket.event_id, "failed", error=shown.error)
+    return EventResult(ticket.event_id, "applied", shown)

@@ -1,0 +1,57 @@
+"""Serves the API on a socket, and stops gracefully."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from domain.errors import SetupError
+from services.api.app import create_app
+from services.api.session import Backend
+
+SHUTDOWN_GRACE_S = 10
+BACKLOG = 2048
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            message = f"Port {port} is in use on {host}. Stop what holds it, or set PORT."
+        else:
+            message = f"Cannot listen on HOST {host}, PORT {port}: {error.strerror}."
+        raise SetupError(message) from None
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are the whole process's, which stops its parts in order
+
+
+async def serve_http(backend: Backend, listener: socket.socket, stop: asyncio.Event) -> None:
+    config = uvicorn.Config(
+        create_app(backend),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        backlog=BACKLOG,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than a load balancer's usual minute
+        timeout_graceful_shutdown=SHUTDOWN_GRACE_S + 2,
+    )
+    server = _Server(config)
+    await backend.waiters.listen()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(server.serve([listener]))
+        await stop.wait()
+        server.should_exit = True
+        asyncio.get_running_loop().call_later(SHUTDOWN_GRACE_S, backend.waiters.close)

@@ -1,0 +1,90 @@
+"""Who is calling, and what a route has at hand."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+from litestar import Request
+from litestar.connection import ASGIConnection
+from litestar.di import NamedDependency
+from litestar.params import QueryParameter, SkipValidation
+
+from domain.errors import Refusal
+from projections.table import Paging
+from services.api.waiters import Waiters
+from services.contracts.resources import Items
+from services.contracts.tokens import Caller, Permission, read_token
+from services.settings.config import Config
+from services.store.store import Store
+
+HttpRequest = Request[Any, Any, Any]
+Item = TypeVar("Item")
+
+# These see everyone's requests and charges. Only `platform` sees their text as well.
+OVERSEERS: tuple[Permission, ...] = ("platform", "admin", "auditor")
+
+
+@dataclass(frozen=True)
+class Backend:
+    store: Store
+    config: Config
+    secret: str
+    waiters: Waiters
+
+
+@dataclass(frozen=True)
+class _Session:
+    backend: Backend
+    caller: Caller
+
+    @property
+    def store(self) -> Store:
+        return self.backend.store
+
+    @property
+    def workspace(self) -> str:
+        return self.caller.workspace
+
+    def require(self, *any_of: Permission) -> None:
+        if not self.caller.has(*any_of):
+            raise Refusal("forbidden", f"This needs the permission {' or '.join(any_of)}.")
+
+    def may_read_text_of(self, user_id: str) -> bool:
+        return user_id == self.caller.user_id or self.caller.has("platform")
+
+    def user_filter(self, asked: str | None) -> str | None:
+        """Whose records a list may show: anyone's to an overseer, else the caller's own."""
+        if asked not in (None, self.caller.user_id):
+            self.require(*OVERSEERS)
+        return asked if self.caller.has(*OVERSEERS) else self.caller.user_id
+
+
+def authenticate(request: ASGIConnection[Any, Any, Any, Any]) -> _Session:
+    backend: Backend = request.app.state.backend
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Refusal("unauthorized", "Expected the header `Authorization: Bearer <token>`.")
+    return _Session(backend, read_token(backend.secret, token.strip()))
+
+
+Session = NamedDependency[SkipValidation[_Session]]
+Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
+Cursor = Annotated[str | None, QueryParameter(pattern=r"^[0-9]{1,18}$")]
+UserFilter = Annotated[str | None, QueryParameter(name="userId")]
+From = Annotated[datetime | None, QueryParameter(name="from", description="Included")]
+To = Annotated[datetime | None, QueryParameter(name="to", description="Excluded")]
+
+
+def paging(limit: int, cursor: str | None) -> Paging:
+    return Paging(limit, int(cursor) if cursor else None)
+
+
+def items(shown: list[Item], cursor: int | None) -> Items[Item]:
+    return Items(shown, None if cursor is None else str(cursor))
+
+
+def time_filters(column: str, start: datetime | None, end: datetime | None) -> dict[str, object]:
+    for name, time in (("from", start), ("to", end)):
+        if time and time.tzinfo is None:
+            raise Refusal("invalid_request", f"Expected `{name}` to have an offset, such as Z.")
+    return {f"{column} >=": start, f"{column} <": end}

@@ -1,0 +1,131 @@
+"""The composition root: everything is wired together here, and nowhere else."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from domain.errors import SetupError
+from domain.prompt import Templates
+from projections.database import Database, open_pool
+from projections.schema import schema_name
+from services.api.server import listen, serve_http
+from services.api.session import Backend
+from services.api.waiters import Waiters
+from services.calls.requests import Requests
+from services.calls.sweeper import Sweeper
+from services.event_router.router import run_event_router
+from services.llm_router.router import LlmRouter
+from services.local_servers.nats import private_nats
+from services.local_servers.postgres import private_postgres
+from services.local_servers.process import Server
+from services.projector import check_projections, rebuild_projections, run_projector
+from services.providers.registry import open_providers
+from services.providers.tokenizer import load_tokenizers
+from services.settings.config import Config, ProviderConfig
+from services.settings.data_dir import master_key, server_secret
+from services.settings.environment import Environment, read_environment
+from services.settings.loading import load_config, load_templates
+from services.store.broker import connect
+from services.store.keyring import Keyring
+from services.store.store import Store
+from services.store.topology import apply_streams
+
+OnReady = Callable[[Environment, Config, Sequence[Server]], None]
+
+
+@asynccontextmanager
+async def open_store(environment: Environment) -> AsyncIterator[tuple[Store, list[Server]]]:
+    """Also gives the private servers, which it starts unless another Letopis runs them."""
+    key, private = master_key(environment), []
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        if not (nats_url := environment.nats_url):
+            private.append(await enter(private_nats(environment.data_dir)))
+            nats_url = private[-1].url
+        if not (database_url := environment.database_url):
+            private.append(await enter(private_postgres(environment.data_dir)))
+            database_url = private[-1].url
+
+        broker, pool = await enter(connect(nats_url)), await enter(open_pool(database_url))
+        await apply_streams(broker)
+        keyring = await Keyring.unlock(broker, key)
+        database = Database(pool, schema_name(keyring.installation_id))
+        yield Store(broker, keyring, database), private
+
+
+async def rebuild(variables: Mapping[str, str]) -> None:
+    async with open_store(read_environment(variables)) as (store, _):
+        await rebuild_projections(store)
+
+
+async def serve(variables: Mapping[str, str], on_ready: OnReady) -> None:
+    environment = read_environment(variables)
+    config = load_config(environment.config_path, variables)
+    templates = load_templates(environment.config_path)
+    providers = _chosen_providers(config, environment.provider_ids)
+    secret = server_secret(environment)
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    with listen(environment.host, environment.port) as listener:
+        async with open_store(environment) as (store, private):
+            if any(server.process is None for server in private):
+                raise SetupError(
+                    f"Another Letopis runs the servers in {environment.data_dir}. Give this one "
+                    "its own DATA_DIR or, to make it a replica, NATS_URL and DATABASE_URL."
+                )
+            await check_projections(store)
+            backend = Backend(store, config, secret, Waiters(store, config.llm.deadline_seconds))
+            async with asyncio.TaskGroup() as tasks:
+                workers = _workers(environment, store, config, templates, providers)
+                running = [tasks.create_task(each) for each in (*workers, _watch(private, stop))]
+                projector = "projector" in environment.roles
+                projecting = [tasks.create_task(run_projector(store))] if projector else []
+                on_ready(environment, config, private)
+                await serve_http(backend, listener, stop)
+                # Each part stops only after those that may still be waiting for it.
+                for part in filter(None, (running, projecting)):
+                    for task in part:
+                        task.cancel()
+                    await asyncio.wait(part)
+            for server in private:
+                server.check_alive()
+
+
+def _chosen_providers(config: Config, ids: Sequence[str]) -> list[ProviderConfig]:
+    known = [provider.id for provider in config.llm.providers]
+    for unknown in set(ids) - set(known):
+        raise SetupError(f"LLM_PROVIDER_IDS names {unknown!r}: expected {', '.join(known)}.")
+    return [provider for provider in config.llm.providers if not ids or provider.id in ids]
+
+
+def _workers(
+    environment: Environment,
+    store: Store,
+    config: Config,
+    templates: Templates,
+    chosen: Sequence[ProviderConfig],
+) -> list[Coroutine[Any, Any, None]]:
+    async def run_llm_router() -> None:
+        models = [served for provider in chosen for served in provider.serves.values()]
+        tokenizers = load_tokenizers(models, download=environment.tokenizer_download)
+        async with open_providers(chosen) as providers:
+            await LlmRouter(store, config, templates, providers, tokenizers).run()
+
+    workers = []
+    if "event-router" in environment.roles:
+        workers.append(run_event_router(store, config))
+    if "llm-router" in environment.roles:
+        workers.append(run_llm_router())
+    if workers:
+        workers.append(Sweeper(store, Requests(store, config.billing, templates)).run())
+    return workers
+
+
+async def _watch(private: Sequence[Server], stop: asyncio.Event) -> None:
+    while all(server.process and server.process.poll() is None for server in private):
+        await asyncio.sleep(1)
+    stop.set()

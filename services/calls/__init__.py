@@ -1,0 +1,1 @@
+"""The one path of every model call: hold, call, record, charge. And what mends it."""

@@ -1,0 +1,142 @@
+"""Hold, call, record, charge."""
+
+import asyncio
+import random
+import secrets
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from domain.base import Address, Event
+from domain.conversation import state as conversation
+from domain.conversation.events import CallAnswered, CallFailed, Ending, Outcome, RequestFailed
+from domain.conversation.request import Request
+from domain.errors import Failure
+from domain.ledger import spending
+from domain.ledger.events import Call, HoldOpened
+from domain.ledger.usage import Usage
+from domain.levels import Level
+from domain.prompt import MESSAGE_OVERHEAD_TOKENS, Prompt
+from domain.retries import next_attempt_at
+from services.calls.settlement import Settlement
+from services.providers.base import Provider, ProviderError
+from services.providers.tokenizer import Tokenizer
+from services.settings.config import BillingConfig, ProviderConfig, ServedModel
+from services.store.store import Store
+
+RECORDING_GRACE = timedelta(seconds=10)
+
+
+class Route(NamedTuple):
+    """A level, and the model that answers at it."""
+
+    level: Level
+    config: ProviderConfig
+    served: ServedModel
+    provider: Provider
+    tokenizer: Tokenizer
+
+
+class CallPath:
+    def __init__(self, store: Store, billing: BillingConfig) -> None:
+        self._store = store
+        self._billing = billing
+        self._settlement = Settlement(store, billing)
+
+    async def call(
+        self,
+        workspace: str,
+        request: Request,
+        route: Route,
+        prompt: Prompt,
+        conclude: Callable[[datetime, str], Ending],
+    ) -> Sequence[Event]:
+        """Makes one attempt, and returns the events that it recorded on the request.
+
+        There are none if it was taken for dead meanwhile. `conclude` turns the model's text into
+        the request's ending, which shares a commit with the answer.
+        """
+        question, now = request.question, datetime.now(UTC)
+        timeout = min(timedelta(seconds=route.config.timeout_seconds), question.deadline - now)
+        hold = await self._hold(workspace, request, route, prompt, now + timeout + RECORDING_GRACE)
+
+        outcome: Outcome
+        ending: Ending | None
+        try:
+            text, usage = await _ask(route, prompt, hold.max_output_tokens, timeout)
+        except ProviderError as error:
+            outcome, ending = _failed(request, hold, prompt, error)
+        else:
+            now, billed_tokens = datetime.now(UTC), usage.billed_at(hold.call.token_multiplier)
+            outcome = CallAnswered(now, question.request_id, hold.call.id, usage, billed_tokens)
+            ending = conclude(now, text)
+
+        recorded = await self._store.conversations.execute(
+            Address(workspace, question.conversation_id),
+            lambda state: conversation.record(state, outcome, ending),
+        )
+        await self._settlement.close(workspace, hold.call, outcome if recorded.events else None)
+        return recorded.events
+
+    async def _hold(
+        self, workspace: str, request: Request, route: Route, prompt: Prompt, expires_at: datetime
+    ) -> HoldOpened:
+        question = request.question
+        call = Call(
+            id=secrets.token_hex(12),
+            request_id=question.request_id,
+            user_id=question.user_id,
+            department_id=question.department_id,
+            reason=request.kind,
+            provider_id=route.config.id,
+            model=route.served.model,
+            level=route.level.id,
+            token_multiplier=route.level.token_multiplier,
+            conversation_id=question.conversation_id,
+            log_sequence=question.seen.conversation,
+            expires_at=expires_at,
+        )
+        written = await self._store.ledgers.execute(
+            Address(workspace),
+            lambda ledger: spending.hold(
+                ledger, self._billing.moment(), call, prompt.tokens, prompt.max_output_tokens
+            ),
+        )
+        return written.head.state.holds[call.id]
+
+
+async def _ask(
+    route: Route, prompt: Prompt, max_output_tokens: int, timeout: timedelta
+) -> tuple[str, Usage]:
+    try:
+        async with asyncio.timeout(timeout.total_seconds()):
+            text, usage = await route.provider.complete(
+                route.served, prompt.turns, max_output_tokens
+            )
+    except TimeoutError:
+        raise ProviderError("The provider did not answer in time.", retry=True) from None
+    if not text.strip() and not (usage and usage.completion_tokens):
+        raise ProviderError("The provider's answer is empty.", retry=True)
+    if usage is None:
+        estimate = route.tokenizer.estimate
+        asked = sum(estimate(turn.content) + MESSAGE_OVERHEAD_TOKENS for turn in prompt.turns)
+        # A guess must not pass the hold, or our own error would show as overage.
+        answered = min(estimate(text), max_output_tokens)
+        usage = Usage(min(asked, prompt.tokens), answered, estimated=True)
+    return text, usage
+
+
+def _failed(
+    request: Request, hold: HoldOpened, prompt: Prompt, error: ProviderError
+) -> tuple[CallFailed, RequestFailed | None]:
+    question, now = request.question, datetime.now(UTC)
+    failure = Failure("timeout" if now >= question.deadline else "provider_failed", str(error))
+    retry_at = None
+    if error.retry:
+        failures = len(request.failures) + 1
+        retry_at = next_attempt_at(
+            failures, error.retry_after_s, now, question.deadline, random.random()
+        )
+    smaller = (prompt.tokens + prompt.max_output_tokens) // 2 if error.too_long else None
+    outcome = CallFailed(now, question.request_id, hold.call.id, failure, retry_at, smaller)
+    return outcome, None if retry_at else RequestFailed(now, question.request_id, failure)

@@ -1,0 +1,50 @@
+"""Closes holds: with a charge where an answer was recorded, and with a release where none was."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from domain.base import Address
+from domain.conversation import state as conversation
+from domain.conversation.events import CallAnswered, CallFailed, Outcome
+from domain.ledger import spending
+from domain.ledger.events import Call, LedgerEvent
+from domain.ledger.state import Ledger
+from services.settings.config import BillingConfig
+from services.store.store import Store
+
+
+class Settlement:
+    def __init__(self, store: Store, billing: BillingConfig) -> None:
+        self._store = store
+        self._billing = billing
+
+    async def close(self, workspace: str, call: Call, recorded: Outcome | None) -> None:
+        def decide(ledger: Ledger) -> Sequence[LedgerEvent]:
+            moment = self._billing.moment()
+            match recorded:
+                case CallAnswered():
+                    return spending.charge(ledger, moment, call.id, recorded.usage)
+                case CallFailed():
+                    return spending.release(ledger, moment, call.id, "call_failed")
+            return spending.release(ledger, moment, call.id, "call_abandoned")
+
+        await self._store.ledgers.execute(Address(workspace), decide)
+
+    async def recover(self, workspace: str, call: Call) -> None:
+        """For a call whose maker is taken for dead. The mark comes first, so that no answer can
+        be recorded after we have looked for one."""
+        conversations = self._store.conversations
+        marked = await conversations.execute(
+            Address(workspace, call.conversation_id),
+            lambda state: conversation.abandon(state, datetime.now(UTC), call.request_id, call.id),
+        )
+        async for commit in conversations.commits_after(marked.head, call.log_sequence):
+            for each in commit.events:
+                if isinstance(each.event, Outcome) and each.event.call_id == call.id:
+                    return await self.close(workspace, call, each.event)
+        return await self.close(workspace, call, None)
+
+    async def recover_request(self, workspace: str, request_id: str) -> None:
+        ledger = await self._store.ledgers.latest(Address(workspace))
+        for hold in ledger.state.holds_of(request_id):
+            await self.recover(workspace, hold.call)

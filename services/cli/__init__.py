@@ -1,0 +1,98 @@
+"""The `letopis` command. Each subcommand imports what it needs, so the light ones are quick."""
+
+import sys
+from datetime import timedelta
+from typing import get_args
+
+import click
+import uvloop
+
+from domain.errors import SetupError, Unavailable
+from services.cli.credentials import local_token
+from services.contracts.tokens import Permission
+from services.settings.environment import read_environment, read_variables
+
+
+@click.group()
+@click.version_option(package_name="letopis")
+def letopis() -> None:
+    """The AI assistant behind a workplace chat platform."""
+
+
+@letopis.command()
+def serve() -> None:
+    """Run the roles in MODE."""
+    from services import bootstrap
+    from services.cli.banner import print_banner
+    from services.telemetry import configure_logging
+
+    configure_logging()
+    uvloop.run(bootstrap.serve(read_variables(), print_banner))
+
+
+@letopis.command()
+def rebuild() -> None:
+    """Rebuild every projection from the log, while reads go on."""
+    from services import bootstrap
+    from services.telemetry import configure_logging
+
+    configure_logging()
+    click.echo("Rebuilding the projections...", err=True)
+    uvloop.run(bootstrap.rebuild(read_variables()))
+    click.echo("The projections are rebuilt.")
+
+
+@letopis.command()
+@click.option("--workspace", required=True)
+@click.option("--user", required=True)
+@click.option(
+    "--permission",
+    "permissions",
+    multiple=True,
+    type=click.Choice(get_args(Permission), case_sensitive=False),
+)
+@click.option("--days", default=30, show_default=True, type=click.IntRange(1, 3650))
+def token(workspace: str, user: str, permissions: tuple[str, ...], days: int) -> None:
+    """Print a bearer token."""
+    environment = read_environment(read_variables())
+    click.echo(local_token(environment, workspace, user, permissions, timedelta(days)))
+
+
+@letopis.command()
+@click.argument("question", required=False)
+@click.option("--workspace", default="demo", show_default=True)
+@click.option("--user", default="me", show_default=True)
+@click.option("--level", help="The level to ask at.")
+@click.option("--url", help="Where Letopis runs.  [default: from HOST and PORT]")
+@click.option("--token", "bearer", envvar="LETOPIS_TOKEN", help="In place of workspace and user.")
+def chat(
+    question: str | None,
+    workspace: str,
+    user: str,
+    level: str | None,
+    url: str | None,
+    bearer: str | None,
+) -> None:
+    """Talk to a running Letopis, or ask it one QUESTION."""
+    from services.cli.chat import run_chat
+
+    environment = read_environment(read_variables())
+    bearer = bearer or local_token(environment, workspace, user, (), timedelta(days=1))
+    sys.exit(0 if run_chat(url or environment.base_url, bearer, level, question) else 1)
+
+
+@letopis.command()
+def install_servers() -> None:
+    """Install nats-server and PostgreSQL, unless they are there or have a URL."""
+    from services.local_servers.programs import NATS, POSTGRES
+
+    for program in (NATS, POSTGRES):
+        if program.url_variable not in read_variables():
+            program.install_if_missing()
+
+
+def main() -> None:
+    try:
+        letopis(prog_name="letopis")
+    except (SetupError, Unavailable) as error:
+        sys.exit(f"letopis: {error}")

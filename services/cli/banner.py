@@ -1,0 +1,47 @@
+"""What `letopis serve` prints once it is ready."""
+
+import json
+import shlex
+import sys
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from services.local_servers.nats import CREDENTIALS
+from services.local_servers.process import Server
+from services.settings.config import Config
+from services.settings.environment import Environment
+
+
+def print_banner(environment: Environment, config: Config, private: Sequence[Server]) -> None:
+    level = config.llm.levels().default
+    provider = config.llm.provider_of(level)
+    lines = [
+        f"Letopis is serving at {environment.base_url} ({', '.join(sorted(environment.roles))}).",
+        f"The level {level!r} is answered by {provider.serves[level].model} ({provider.id}).",
+    ]
+    for server in private:
+        if (credentials := server.home / CREDENTIALS).exists():
+            lines += [
+                f"NATS is at nats://127.0.0.1:{urlsplit(server.url).port}; "
+                f"its credentials are in {credentials}",
+                "",
+                "Try it:",
+                _curl(environment),
+                "",
+            ]
+    print("\n".join(lines), flush=True)
+
+
+def _curl(environment: Environment) -> str:
+    """The command fetches its own token, so that none lands in a log of this output."""
+    letopis = [sys.executable, "-P", "-m", "services.cli"]
+    if sys.argv[0].endswith("letopis"):
+        letopis = [sys.argv[0]]
+    token = f"DATA_DIR={shlex.quote(str(environment.data_dir))} {shlex.join(letopis)} token"
+    event = {"type": "message.posted", "id": "hello", "userId": "me", "conversationId": "hello"}
+    event |= {"kind": "direct", "text": "Hello!"}
+    return (
+        f"  curl '{environment.base_url}/events?wait=true' \\\n"
+        f'    -H "Authorization: Bearer $({token} --workspace demo --user me)" \\\n'
+        f"    -d '{json.dumps(event)}'"
+    )

@@ -1,0 +1,1 @@
+"""The types that cross the wire, kept apart from the stored events."""

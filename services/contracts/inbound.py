@@ -1,0 +1,218 @@
+"""The events that a platform sends."""
+
+import codecs
+import re
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, get_args
+from zoneinfo import available_timezones
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from domain.errors import Refusal
+
+MAX_EVENT_BYTES = 512 * 1024
+MAX_TOKENS = 10**15
+WORKSPACE_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+Id = Annotated[str, Meta(min_length=1, max_length=200)]
+Time = Annotated[datetime, Meta(tz=True)]
+Label = Annotated[str, Meta(max_length=1000)]
+Language = Annotated[str, Meta(max_length=64)]
+Instructions = Annotated[str, Meta(max_length=32_000)]
+T = TypeVar("T")
+
+
+def _in_utc(field: str, time: datetime) -> datetime:
+    if not 1970 <= time.year < 9000:
+        raise ValueError(f"Expected `{field}` in the years 1970 to 8999")
+    return time.astimezone(UTC)
+
+
+@cache
+def _zones_by_lower_name() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+class Inbound(Struct, rename="camel", tag_field="type", kw_only=True, omit_defaults=True):
+    id: Id
+    at: Time | None = None
+
+    def __post_init__(self) -> None:
+        self.at = self.at and _in_utc("at", self.at)
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    def essence(self) -> object:
+        """What must be equal for another event under this id to count as a repeat."""
+        return {name: value for name, value in msgspec.to_builtins(self).items() if name != "at"}
+
+    def given(self, *fields: str) -> dict[str, Any]:
+        """Those of these fields that the event carries, be it as null."""
+        return {name: value for name in fields if (value := getattr(self, name)) is not UNSET}
+
+
+class Passage(Struct):
+    text: str
+    title: str = ""
+    url: str | None = None
+
+
+class MessagePosted(Inbound, tag="message.posted", kw_only=True):
+    """A user wrote a message. Direct ones, and mentions in a channel, are answered."""
+
+    user_id: Id
+    conversation_id: Id
+    kind: Literal["direct", "channel"]
+    text: str
+    message_id: Id | None = None
+    thread_id: Id | None = None
+    mentions_bot: bool | None = None
+    space_id: Id | None = None
+    level: Id | None = None
+    language: Language | None = None
+    passages: Annotated[list[Passage], Meta(max_length=1000)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Some platforms give a thread's root its own id as the thread.
+        if self.thread_id == self.own_message_id:
+            self.thread_id = None
+
+    def essence(self) -> object:
+        # Not the passages, which a platform may well retrieve anew when it tries again.
+        return self.user_id, self.conversation_id, self.thread_id, self.own_message_id, self.text
+
+    @property
+    def own_message_id(self) -> str:
+        return self.message_id or self.id
+
+    @property
+    def asks(self) -> bool:
+        return self.kind == "direct" or bool(self.mentions_bot)
+
+
+class MessageEdited(Inbound, tag="message.edited", kw_only=True):
+    conversation_id: Id
+    message_id: Id
+    text: str
+    thread_id: Id | None = None
+
+
+class MessageDeleted(Inbound, tag="message.deleted", kw_only=True):
+    conversation_id: Id
+    message_id: Id
+    thread_id: Id | None = None
+
+
+class ReplyDelivered(Inbound, tag="reply.delivered", kw_only=True):
+    """The platform's id for a reply that it has posted."""
+
+    request_id: Id
+    message_id: Id
+
+
+class UserUpdated(Inbound, tag="user.updated", kw_only=True):
+    user_id: Id
+    name: Label | UnsetType | None = UNSET
+    department_id: Id | UnsetType | None = UNSET
+
+
+class PreferenceChanged(Inbound, tag="preference.changed", kw_only=True):
+    user_id: Id
+    personal_context: Instructions | UnsetType | None = UNSET
+    language: Language | UnsetType | None = UNSET
+    memory_enabled: bool | UnsetType | None = UNSET
+
+
+class SettingsChanged(Inbound, tag="settings.changed", kw_only=True):
+    """The settings of a space or, without `spaceId`, of the workspace."""
+
+    space_id: Id | None = None
+    level: Id | UnsetType | None = UNSET
+    max_level: Id | UnsetType | None = UNSET
+    asr_level: Id | UnsetType | None = UNSET
+    language: Language | UnsetType | None = UNSET
+    shared_prompt: Instructions | UnsetType | None = UNSET
+    time_zone: Id | UnsetType | None = UNSET
+    meeting_summary: bool | UnsetType | None = UNSET
+    folders: Annotated[tuple[Id, ...], Meta(max_length=500)] | UnsetType | None = UNSET
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.time_zone, str):
+            self.time_zone = _zones_by_lower_name().get(self.time_zone.strip().lower())
+            if self.time_zone is None:
+                raise ValueError("Expected `timeZone` to be an IANA name, such as Europe/Berlin")
+
+
+class SubscriptionChanged(Inbound, tag="subscription.changed", kw_only=True):
+    """A `tokenLimit` of null is unlimited, and 0 allows purchased tokens only."""
+
+    period_start: Time
+    token_limit: Annotated[int, Meta(ge=0, le=MAX_TOKENS)] | None
+    period_end: Time | UnsetType | None = UNSET
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.period_start = _in_utc("periodStart", self.period_start)
+        if isinstance(self.period_end, datetime):
+            self.period_end = _in_utc("periodEnd", self.period_end)
+            if self.period_end <= self.period_start:
+                raise ValueError("Expected `periodEnd` to be after `periodStart`")
+
+
+class TokensPurchased(Inbound, tag="tokens.purchased", kw_only=True):
+    tokens: Annotated[int, Meta(ge=1, le=MAX_TOKENS)]
+
+
+InboundEvent = (
+    MessagePosted
+    | MessageEdited
+    | MessageDeleted
+    | ReplyDelivered
+    | UserUpdated
+    | PreferenceChanged
+    | SettingsChanged
+    | SubscriptionChanged
+    | TokensPurchased
+)
+_EVENT: msgspec.json.Decoder[InboundEvent] = msgspec.json.Decoder(InboundEvent)
+_TYPES = ", ".join(each.__struct_config__.tag for each in get_args(InboundEvent))
+
+
+class _Identified(Struct):
+    id: Id
+
+
+def decode_event(data: bytes) -> InboundEvent:
+    if len(data) > MAX_EVENT_BYTES:
+        message = f"The event takes {len(data)} bytes, and the limit is {MAX_EVENT_BYTES}."
+        raise Refusal("too_large", message)
+    return decode_json(_EVENT, data)
+
+
+def decode_json(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
+    try:
+        return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at ")
+        hint = f" Types: {_TYPES}." if place == "`$.type`" else ""
+        message = f"{problem[:200]}{f' at {place}' if place else ''}.{hint}"
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        reason = error if isinstance(error, msgspec.DecodeError) else "a byte is not UTF-8"
+        message = f"Expected JSON in UTF-8: {reason}."
+    except RecursionError:
+        message = "The JSON is nested too deeply."
+    raise Refusal("invalid_event", message)
+
+
+def id_of(data: bytes) -> str | None:
+    """The id of an event that may be unusable otherwise."""
+    try:
+        return decode_json(msgspec.json.Decoder(_Identified), data).id
+    except Refusal:
+        return None

@@ -1,0 +1,67 @@
+"""What Letopis's own processes tell each other. None of it is part of the public interface."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from domain.base import Address
+from domain.conversation.events import Question
+from domain.conversation.request import Request
+from domain.errors import Failure
+
+
+class Origin(Struct, frozen=True):
+    """Who posted an event over HTTP. It rides in a header of the inbox message."""
+
+    actor: str | None = None
+    own_chats_only: bool = False
+    waiter: str | None = None  # set when the poster waits for an `Applied`
+
+
+class Applied(Struct, frozen=True):
+    waiter: str | None
+    error: Failure | None = None
+    is_request: bool = False
+    is_repeat: bool = False
+
+
+class Ended(Struct, frozen=True):
+    """A request has its ending, and its charges are in the ledger."""
+
+    workspace: str
+    request: Request
+
+
+class Job(Struct, frozen=True):
+    """Asks for a request's next step. What that step is, only the log says."""
+
+    workspace: str
+    conversation_id: str
+    request_id: str
+    provider_id: str
+    accepted_after: int  # a sequence of the log
+    deadline: datetime
+    # Set on a request's first job alone: a cache that has reached this sequence is up to date.
+    current_at: int | None = None
+    not_before: datetime | None = None
+    waits: int = 0
+
+    @classmethod
+    def of(cls, workspace: str, question: Question, current_at: int | None = None) -> "Job":
+        return cls(
+            workspace,
+            question.conversation_id,
+            question.request_id,
+            question.provider_id,
+            question.seen.conversation,
+            question.deadline,
+            current_at,
+        )
+
+    def again(self, not_before: datetime | None = None) -> "Job":
+        return replace(self, current_at=None, not_before=not_before, waits=self.waits + 1)
+
+    @property
+    def conversation(self) -> Address:
+        return Address(self.workspace, self.conversation_id)

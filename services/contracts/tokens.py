@@ -1,0 +1,38 @@
+"""Bearer tokens: HS256 JWTs that name a user, their workspace and their permissions."""
+
+from datetime import datetime
+from typing import Literal
+
+import jwt
+import msgspec
+
+from domain.errors import Refusal
+from services.contracts.inbound import WORKSPACE_ID, Id
+
+Permission = Literal["platform", "admin", "auditor", "global", "canManageEmployeeProfiles"]
+
+
+class Caller(msgspec.Struct, frozen=True, rename={"user_id": "sub"}):
+    user_id: Id
+    workspace: str
+    permissions: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not WORKSPACE_ID.fullmatch(self.workspace):
+            raise ValueError(f"Expected `workspace` to match {WORKSPACE_ID.pattern}")
+
+    def has(self, *any_of: Permission) -> bool:
+        return any(permission in self.permissions for permission in any_of)
+
+
+def issue_token(secret: str, caller: Caller, expires_at: datetime) -> str:
+    return jwt.encode(msgspec.to_builtins(caller) | {"exp": expires_at}, secret, "HS256")
+
+
+def read_token(secret: str, token: str) -> Caller:
+    # `iat` is no condition of validity: checking it would refuse an issuer whose clock is ahead.
+    try:
+        claims = jwt.decode(token, secret, ["HS256"], {"require": ["exp"], "verify_iat": False})
+        return msgspec.convert(claims, Caller)
+    except (jwt.InvalidTokenError, msgspec.ValidationError) as error:
+        raise Refusal("unauthorized", f"The bearer token is not valid: {error}.") from None

@@ -1,0 +1,41 @@
+"""Applies the events that describe employees and spaces."""
+
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from domain import space
+from domain.employee import Employee, EmployeeEvent, IdentityChanged, PreferencesChanged
+from domain.space import SettingsChanged, SpaceSettings
+from services.contracts import inbound
+from services.event_router.intake import Intake
+
+
+async def change_employee(
+    intake: Intake, event: inbound.UserUpdated | inbound.PreferenceChanged
+) -> None:
+    key = await intake.store.keyring.key_of(intake.workspace, event.user_id)
+    cause = intake.cause(event, key)
+
+    def sealed(field: str) -> dict[str, object]:
+        return {name: key.seal(text) if text else None for name, text in event.given(field).items()}
+
+    def decide(employee: Employee) -> list[EmployeeEvent]:
+        now = datetime.now(UTC)
+        if isinstance(event, inbound.UserUpdated):
+            changes = event.given("department_id") | sealed("name")
+            return [IdentityChanged(now, cause, replace(employee.identity, **changes))]
+        changes = event.given("language", "memory_enabled") | sealed("personal_context")
+        return [PreferencesChanged(now, cause, replace(employee.preferences, **changes))]
+
+    await intake.change(intake.store.employees, event.user_id, cause, decide)
+
+
+async def change_settings(intake: Intake, event: inbound.SettingsChanged) -> None:
+    cause, changes = intake.cause(event), event.given(*SpaceSettings.__struct_fields__)
+
+    def decide(settings: SpaceSettings) -> list[SettingsChanged]:
+        changed = space.changed(settings, changes, intake.lease.levels)
+        return [SettingsChanged(datetime.now(UTC), cause, changed)]
+
+    await intake.change(intake.store.spaces, event.space_id or "", cause, decide)

@@ -1,0 +1,159 @@
+"""Applies the events of a conversation."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from domain import space
+from domain.base import Address
+from domain.claims import message_key, request_key
+from domain.conversation import events
+from domain.conversation import state as conversation
+from domain.conversation.events import ConversationEvent, MessageRef, Question, Sequences
+from domain.conversation.state import Conversation
+from domain.errors import Refusal
+from domain.space import SpaceSettings
+from services.contracts import inbound
+from services.contracts.internal import Job
+from services.event_router.intake import Intake, Repeat
+from services.store.reader import Head
+
+
+async def post(intake: Intake, event: inbound.MessagePosted) -> bool:
+    """Returns whether the message became a request."""
+    store, message_id = intake.store, event.own_message_id
+    key = await store.keyring.key_of(intake.workspace, event.user_id)
+    cause, text = intake.cause(event, key), key.seal(event.text)
+    passages = key.seal(msgspec.json.encode(event.passages).decode()) if event.passages else None
+
+    async def decide(head: Head[Conversation]) -> list[ConversationEvent]:
+        _require_own_chat(intake, head.state)
+        if taken := await intake.claim(message_key(event.conversation_id, message_id)):
+            if taken.message and taken.message.role == "assistant":
+                return []  # the echo of a reply
+            raise _message_id_taken(message_id)
+        now = datetime.now(UTC)
+        posted = events.MessagePosted(
+            at=now,
+            cause=cause,
+            kind=event.kind,
+            message_id=message_id,
+            thread_id=event.thread_id,
+            user_id=event.user_id,
+            text=text,
+            sent_at=event.at or now,
+            asks=event.asks,
+        )
+        if not event.asks:
+            return conversation.post(head.state, posted, None)
+        question = await _question(intake, event, posted, head.sequence)
+        return conversation.post(
+            head.state, posted, events.RequestAccepted(now, question, passages)
+        )
+
+    try:
+        written = await intake.write_once(store.conversations, event.conversation_id, cause, decide)
+    except Repeat:  # its first handler may have died before this follow-up
+        head = await store.conversations.latest(Address(intake.workspace, event.conversation_id))
+        await _start_if_next(intake, head.state, event.id, None)
+        raise
+    await _start_if_next(intake, written.head.state, event.id, written.head.sequence)
+    return event.asks and bool(written.events)
+
+
+async def _question(
+    intake: Intake, event: inbound.MessagePosted, posted: events.MessagePosted, sequence: int
+) -> Question:
+    store, llm = intake.store, intake.lease.config.llm
+    employee = await intake.read(store.employees, event.user_id)
+    workspace = await intake.read(store.spaces)
+    own = Head(workspace.address, SpaceSettings())
+    if event.space_id:
+        own = await intake.read(store.spaces, event.space_id)
+    level = space.chat_level(intake.lease.levels, event.level, own.state, workspace.state)
+    provider = llm.provider_of(level.id)
+
+    root_turn_id = event.thread_id
+    if event.thread_id:
+        root = await intake.claim(message_key(event.conversation_id, event.thread_id))
+        root_turn_id = root.message.turn_id if root and root.message else event.thread_id
+    chosen_language = event.language or employee.state.preferences.language
+    return Question(
+        request_id=event.id,
+        conversation_id=event.conversation_id,
+        thread_id=event.thread_id,
+        root_turn_id=root_turn_id,
+        message_id=posted.message_id,
+        sent_at=posted.sent_at,
+        user_id=event.user_id,
+        department_id=employee.state.identity.department_id,
+        space_id=event.space_id,
+        language=chosen_language or own.state.language or workspace.state.language,
+        level=level.id,
+        provider_id=provider.id,
+        model=provider.serves[level.id].model,
+        has_passages=bool(event.passages),
+        seen=Sequences(sequence, employee.sequence, workspace.sequence, own.sequence),
+        deadline=posted.at + timedelta(seconds=llm.deadline_seconds),
+    )
+
+
+async def _start_if_next(
+    intake: Intake, state: Conversation, request_id: str, current_at: int | None
+) -> None:
+    """A question that must wait is started by the ending of the one before it."""
+    request = state.open.get(request_id)
+    if request and conversation.is_next(state, request.question):
+        await intake.store.jobs.start(Job.of(intake.workspace, request.question, current_at))
+
+
+async def revise(intake: Intake, event: inbound.MessageEdited | inbound.MessageDeleted) -> None:
+    claim = await intake.claim(message_key(event.conversation_id, event.message_id))
+    message, origin = claim.message if claim else None, intake.origin
+    if not message or (
+        origin.own_chats_only and (message.role, message.user_id) != ("user", origin.actor)
+    ):
+        raise Refusal("not_found", f"The conversation has no message {event.message_id!r}.")
+    key = await intake.store.keyring.key_of(intake.workspace, message.user_id)
+    cause = intake.cause(event, key)
+
+    def decide(state: Conversation) -> list[ConversationEvent]:
+        _require_own_chat(intake, state)
+        if isinstance(event, inbound.MessageEdited):
+            return [events.MessageEdited(datetime.now(UTC), cause, message, key.seal(event.text))]
+        return [events.MessageDeleted(datetime.now(UTC), cause, message)]
+
+    await intake.change(intake.store.conversations, event.conversation_id, cause, decide)
+
+
+async def deliver(intake: Intake, event: inbound.ReplyDelivered) -> None:
+    asked = await intake.claim(request_key(event.request_id))
+    if not (asked and asked.asks and asked.message):
+        raise Refusal("not_found", f"There is no request {event.request_id!r}.")
+    conversation_id, cause = asked.message.conversation_id, intake.cause(event)
+    reply = MessageRef(conversation_id, asked.message.turn_id, "assistant", asked.message.user_id)
+
+    async def decide(head: Head[Conversation]) -> list[ConversationEvent]:
+        if event.request_id in head.state.open:
+            raise Refusal("reply_pending", f"The request {event.request_id!r} has no reply yet.")
+        now = datetime.now(UTC)
+        delivered = events.ReplyDelivered(now, cause, reply, event.message_id)
+        taken = await intake.claim(message_key(conversation_id, event.message_id))
+        if taken is None or taken.message is None or taken.message == reply:
+            return [delivered]
+        if taken.message.role == "assistant" or taken.asks or taken.position < asked.position:
+            raise _message_id_taken(event.message_id)
+        return [events.MessageDeleted(now, cause, taken.message), delivered]  # the echo came first
+
+    await intake.write_once(intake.store.conversations, conversation_id, cause, decide)
+
+
+def _require_own_chat(intake: Intake, state: Conversation) -> None:
+    if intake.origin.own_chats_only and state.kind and state.owner_id != intake.origin.actor:
+        raise Refusal("not_found", "You have no direct chat with this id.")
+
+
+def _message_id_taken(message_id: str) -> Refusal:
+    return Refusal(
+        "id_conflict", f"Another message of this conversation has the id {message_id!r}."
+    )

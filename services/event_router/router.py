@@ -1,0 +1,160 @@
+"""Reads the inbox's partitions, and sees each event applied or rejected."""
+
+import asyncio
+import re
+from collections.abc import Hashable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+from itertools import count
+from time import monotonic
+
+from nats.aio.msg import Msg
+
+from domain.claims import event_key, message_key, request_key
+from domain.errors import Failure, Refusal, Unavailable
+from services.contracts import inbound
+from services.contracts.inbound import InboundEvent
+from services.contracts.internal import Applied
+from services.contracts.outbound import EventRejected
+from services.event_router import billing, directory, messages
+from services.event_router.intake import Intake, Lease, Repeat
+from services.event_router.known_ids import KnownIds
+from services.event_router.ordering import Ordering
+from services.settings.config import Config
+from services.store import inbox, outbox, signals
+from services.store.broker import digest
+from services.store.consumer import Consumer, Handling
+from services.store.feed import last_sequences
+from services.store.inbox import Delivery
+from services.store.store import Store
+from services.store.topology import inbox_partitions
+from services.telemetry import keep_running, pause_after, report
+
+BATCH_SIZE = 128
+
+
+async def run_event_router(store: Store, config: Config) -> None:
+    async def read(consumer: Consumer) -> None:
+        known = KnownIds(store.database, await last_sequences(store.broker))
+        lease = Lease(store, config, config.llm.levels(), known, monotonic())
+        await consumer.run(partial(_start, lease), BATCH_SIZE)
+
+    async with asyncio.TaskGroup() as tasks:
+        for partition in range(inbox_partitions()):
+            take_lease = partial(inbox.with_lease, store.broker, partition, read)
+            tasks.create_task(keep_running(f"Reading partition {partition}", take_lease))
+
+
+async def _start(lease: Lease, batch: list[Msg]) -> list[Handling]:
+    if not batch:
+        return []
+    parsed = [(delivery, _parse(delivery)) for delivery in map(inbox.delivery_of, batch)]
+    await lease.known.begin_batch(
+        {(delivery.workspace, key) for delivery, event in parsed for key in _claim_keys(event)}
+    )
+    intakes = [Intake(lease, delivery.workspace, delivery.origin) for delivery, _ in parsed]
+    lanes = [
+        await _lanes(intake, event) for intake, (_, event) in zip(intakes, parsed, strict=True)
+    ]
+    ordering = Ordering()
+    return [
+        ordering.in_turn(delivery.workspace, own_lanes, _see_through(intake, delivery, event))
+        for intake, own_lanes, (delivery, event) in zip(intakes, lanes, parsed, strict=True)
+    ]
+
+
+def _parse(delivery: Delivery) -> InboundEvent | Failure:
+    if not inbound.WORKSPACE_ID.fullmatch(delivery.workspace):
+        expected = inbound.WORKSPACE_ID.pattern
+        return Failure("invalid_event", f"Expected the subject's workspace to match {expected}.")
+    try:
+        return inbound.decode_event(delivery.data)
+    except Refusal as refusal:
+        return refusal.failure
+
+
+def _claim_keys(event: InboundEvent | Failure) -> Iterator[str]:
+    """The ids that applying the event will ask about."""
+    if isinstance(event, Failure):
+        return
+    yield event_key(event.type, event.id)
+    match event:
+        case inbound.MessagePosted():
+            for message_id in filter(None, (event.own_message_id, event.thread_id)):
+                yield message_key(event.conversation_id, message_id)
+        case inbound.MessageEdited() | inbound.MessageDeleted():
+            yield message_key(event.conversation_id, event.message_id)
+        case inbound.ReplyDelivered():
+            yield request_key(event.request_id)
+
+
+async def _lanes(intake: Intake, event: InboundEvent | Failure) -> list[Hashable]:
+    match event:
+        case Failure():
+            return [object()]
+        case inbound.MessagePosted() | inbound.MessageEdited() | inbound.MessageDeleted():
+            return [event.conversation_id, (event.type, event.id)]
+        case inbound.ReplyDelivered():
+            asked = await intake.claim(request_key(event.request_id))
+            if asked and asked.message:
+                return [asked.message.conversation_id, (event.type, event.id)]
+    return []
+
+
+async def _see_through(intake: Intake, delivery: Delivery, event: InboundEvent | Failure) -> None:
+    """Tries again in place: handing the event back would let later ones overtake it."""
+    for failures in count(1):
+        try:
+            applied = await _outcome(intake, event)
+            if applied.error:
+                await _reject(intake.store, delivery, applied.error)
+            if applied.waiter:
+                await signals.send(intake.store.broker, applied)
+            return
+        except Unavailable as error:
+            report("An event is waiting", error)
+            await pause_after(failures)
+
+
+async def _outcome(intake: Intake, event: InboundEvent | Failure) -> Applied:
+    waiter = intake.origin.waiter
+    if isinstance(event, Failure):
+        return Applied(waiter, error=event)
+    try:
+        return Applied(waiter, is_request=await _apply(intake, event))
+    except Repeat as repeat:
+        return Applied(waiter, is_request=repeat.claim.asks, is_repeat=True)
+    except Refusal as refusal:
+        return Applied(waiter, error=refusal.failure)
+    except Unavailable:
+        raise
+    except Exception as error:
+        report(f"Applying {event.type} failed", error)
+        return Applied(waiter, error=Failure("internal_error", "Letopis failed on this event."))
+
+
+async def _apply(intake: Intake, event: InboundEvent) -> bool:
+    """Returns whether the event became a request."""
+    match event:
+        case inbound.MessagePosted():
+            return await messages.post(intake, event)
+        case inbound.MessageEdited() | inbound.MessageDeleted():
+            await messages.revise(intake, event)
+        case inbound.ReplyDelivered():
+            await messages.deliver(intake, event)
+        case inbound.UserUpdated() | inbound.PreferenceChanged():
+            await directory.change_employee(intake, event)
+        case inbound.SettingsChanged():
+            await directory.change_settings(intake, event)
+        case inbound.SubscriptionChanged() | inbound.TokensPurchased():
+            await billing.fund(intake, event)
+    return False
+
+
+async def _reject(store: Store, delivery: Delivery, error: Failure) -> None:
+    # A bad workspace is answered under its own name, as far as a subject can carry that.
+    workspace = re.sub(r"[*>\s]", "?", delivery.workspace[:200])
+    await inbox.dead_letter(store.broker, delivery._replace(workspace=workspace), error)
+    event_id = inbound.id_of(delivery.data)
+    rejected = EventRejected(digest("rejected", delivery.id), datetime.now(UTC), event_id, error)
+    await outbox.send(store.broker, workspace, rejected)

@@ -1,0 +1,1 @@
+"""The llm-router role: answers the questions that wait for a provider."""

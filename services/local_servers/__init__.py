@@ -1,0 +1,1 @@
+"""A private nats-server and PostgreSQL under DATA_DIR, for those who bring none."""

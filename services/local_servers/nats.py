@@ -1,0 +1,49 @@
+"""The private nats-server: on loopback, behind a password, with every write synced."""
+
+import json
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from services.local_servers.process import Server, choose_port, claim, spawn, wait_until
+from services.local_servers.programs import NATS
+from services.settings.data_dir import prepare, remembered
+
+USER = "letopis"
+CREDENTIALS = "credentials.json"
+
+
+@asynccontextmanager
+async def private_nats(data_dir: Path) -> AsyncIterator[Server]:
+    home = prepare(data_dir) / "nats"
+    async with claim(home) as lock:
+        password = remembered(home, "password")
+        port = choose_port(home) if lock else int((home / "port").read_text())
+        url = f"nats://{USER}:{password}@127.0.0.1:{port}"
+        if lock is None:
+            yield Server(NATS.title, url, home)
+            return
+
+        program = NATS.find()
+        account = {"user": USER, "password": password}
+        config = {
+            "listen": f"127.0.0.1:{port}",
+            "authorization": account,
+            "jetstream": {"store_dir": ".", "sync_interval": "always"},
+        }
+        (home / "server.conf").write_text(json.dumps(config, indent=2))
+        (home / CREDENTIALS).touch(0o600)
+        (home / CREDENTIALS).write_text(json.dumps({"url": f"nats://127.0.0.1:{port}", **account}))
+
+        command = [str(program.path), "--config", "server.conf"]
+        variables = os.environ | program.variables
+        async with spawn(home, lock, command, cwd=home, env=variables) as process:
+            server = Server(NATS.title, url, home, process)
+
+            def is_ready() -> bool:
+                server.check_alive()
+                return b"Server is ready" in (home / "server.log").read_bytes()
+
+            await wait_until(is_ready, f"The private nats-server did not start: see {home}.")
+            yield server

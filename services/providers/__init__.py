@@ -1,0 +1,1 @@
+"""The models' side: one adapter for each protocol, and the counting of tokens."""

@@ -1,0 +1,1 @@
+"""What an operator sets: the environment, the configuration file and the prompts."""

@@ -1,0 +1,90 @@
+"""The shape of the configuration."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from domain.errors import Refusal
+from domain.ledger.plans import Moment
+from domain.levels import Features, Level, Levels
+
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+
+
+class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class LevelConfig(Section, frozen=True):
+    order: int = 0
+    label: str | None = None
+    token_multiplier: Decimal = Decimal(1)
+    features: Features = Features()
+
+    def __post_init__(self) -> None:
+        value = self.token_multiplier
+        if not (value.is_finite() and 0 <= value <= 10**6 and value == round(value, 6)):
+            raise ValueError("Expected a tokenMultiplier from 0 to 1000000, to 6 decimal places")
+
+
+class Capabilities(Section, frozen=True):
+    max_context_tokens: Annotated[int, Meta(ge=512, le=10**8)] = 128_000
+    max_output_tokens: Annotated[int, Meta(ge=1)] = 4096
+    output_limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    tokenizer: Literal["o200k_base", "cl100k_base"] | None = None
+
+
+class ServedModel(Section, frozen=True):
+    model: Name
+    capabilities: Capabilities = Capabilities()
+
+
+class EndpointConfig(Section, frozen=True):
+    api_key: Annotated[str, Meta(pattern=r"^[ -~]*\Z")] | None = None
+
+
+class ProviderConfig(Section, frozen=True):
+    id: Name
+    provider: Literal["openai", "mock"]
+    serves: Mapping[str, ServedModel]
+    concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 16
+    endpoint: Annotated[str, Meta(pattern=r"^https?://[^/\s]")] = "https://api.openai.com/v1"
+    endpoint_config: EndpointConfig = EndpointConfig()
+    timeout_seconds: Seconds = 300
+
+
+class LlmConfig(Section, frozen=True):
+    models: Annotated[Mapping[Name, LevelConfig], Meta(min_length=1)]
+    providers: list[ProviderConfig]
+    default_level: str | None = None
+    deadline_seconds: Seconds = 600
+
+    def levels(self) -> Levels:
+        by_id = {
+            id_: Level(id_, level.order, level.label or id_, level.token_multiplier, level.features)
+            for id_, level in self.models.items()
+        }
+        lowest = min(by_id.values(), key=lambda level: level.order)
+        return Levels(by_id, self.default_level or lowest.id)
+
+    def provider_of(self, level_id: str) -> ProviderConfig:
+        for provider in self.providers:
+            if level_id in provider.serves:
+                return provider
+        raise Refusal("unknown_level", f"No provider serves the level {level_id!r}.")
+
+
+class BillingConfig(Section, frozen=True):
+    default_token_limit: Annotated[int, Meta(ge=0, le=10**15)] | None = 1_000_000
+
+    def moment(self) -> Moment:
+        return Moment(datetime.now(UTC), self.default_token_limit)
+
+
+class Config(Section, frozen=True):
+    llm: LlmConfig
+    billing: BillingConfig = BillingConfig()

@@ -1,0 +1,76 @@
+"""The environment variables."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from domain.errors import SetupError
+
+PACKAGE_ROOT = Path(__file__).parents[2]
+ROLES = ("event-router", "llm-router", "projector", "api")
+SHORTEST_SECRET = 32
+
+
+@dataclass(frozen=True)
+class Environment:
+    data_dir: Path
+    host: str
+    port: int
+    config_path: Path | None
+    roles: frozenset[str]
+    provider_ids: tuple[str, ...]
+    tokenizer_download: bool
+    nats_url: str | None = field(repr=False)
+    database_url: str | None = field(repr=False)
+    server_secret: str | None = field(repr=False)
+    master_key: str | None = field(repr=False)
+
+    @property
+    def base_url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+
+def read_variables() -> dict[str, str]:
+    """A blank variable is unset, and an env file saved on Windows leaves no carriage return."""
+    return {name: value.strip() for name, value in os.environ.items() if value.strip()}
+
+
+def read_environment(variables: Mapping[str, str]) -> Environment:
+    port = variables.get("PORT", "4010")
+    if not re.fullmatch(r"[0-9]{1,5}", port) or not 0 < int(port) < 65536:
+        raise SetupError(f"PORT is {port!r}: expected a number from 1 to 65535.")
+    download = variables.get("TOKENIZER_DOWNLOAD", "1").lower()
+    if download not in ("0", "1", "false", "true"):
+        raise SetupError(f"TOKENIZER_DOWNLOAD is {download!r}: expected 0 or 1.")
+    roles = set(_items(variables.get("MODE", "all").lower()))
+    if not roles or not roles <= {"all", *ROLES}:
+        expected = f"all, or a comma-separated list of {', '.join(ROLES)}"
+        raise SetupError(f"MODE is {variables['MODE']!r}: expected {expected}.")
+    for name in ("SERVER_SECRET", "MASTER_KEY"):
+        if name in variables and len(variables[name]) < SHORTEST_SECRET:
+            raise SetupError(f"{name} is too short: expected {SHORTEST_SECRET} characters or more.")
+
+    data_dir = variables.get("DATA_DIR") or platformdirs.user_data_dir("letopis")
+    config_path = variables.get("CONFIG_PATH")
+    return Environment(
+        data_dir=Path(data_dir).expanduser().absolute(),
+        host=variables.get("HOST", "127.0.0.1"),
+        port=int(port),
+        config_path=Path(config_path).expanduser() if config_path else None,
+        roles=frozenset(ROLES if "all" in roles else roles),
+        provider_ids=tuple(_items(variables.get("LLM_PROVIDER_IDS", ""))),
+        tokenizer_download=download in ("1", "true"),
+        nats_url=variables.get("NATS_URL"),
+        database_url=variables.get("DATABASE_URL"),
+        server_secret=variables.get("SERVER_SECRET"),
+        master_key=variables.get("MASTER_KEY"),
+    )
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

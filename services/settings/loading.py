@@ -1,0 +1,99 @@
+"""Loads the configuration and the prompts, and names any mistake by its key's path."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import msgspec
+
+from domain.errors import SetupError
+from domain.prompt import Templates
+from services.settings.config import Config, LlmConfig
+from services.settings.environment import PACKAGE_ROOT
+from services.settings.yaml_file import read_yaml
+
+PACKAGED = PACKAGE_ROOT / "config"
+
+
+def load_config(path: Path | None, variables: Mapping[str, str]) -> Config:
+    data = (read_yaml(path, variables) if path else None) or {}
+    if isinstance(data, dict):
+        data = {section: body for section, body in data.items() if body is not None}
+        llm = data.setdefault("llm", {})
+        if isinstance(llm, dict) and not llm.keys() & {"models", "providers"}:
+            data["llm"] = read_yaml(_packaged(variables), variables)["llm"] | llm
+    source = path or _packaged(variables)
+    try:
+        config = msgspec.convert(data, Config, strict=False)
+    except msgspec.ValidationError as error:
+        raise SetupError(f"{source}: {_located(data, str(error))}.") from None
+    for mistake in _mistakes(config.llm):
+        raise SetupError(f"{source}: {mistake}.")
+    return config
+
+
+def _packaged(variables: Mapping[str, str]) -> Path:
+    if "OPENAI_BASE_URL" in variables:
+        return PACKAGED / "compatible.yaml"
+    return PACKAGED / ("openai.yaml" if "OPENAI_API_KEY" in variables else "mock.yaml")
+
+
+def _located(data: Any, error: str) -> str:
+    """msgspec writes `[...]` for a level's id, so find the entry without which the error goes."""
+    problem, _, path = error.partition(" - at `")
+    path = path.removeprefix("key` in `").strip("`$.")
+    parent, placeholder, rest = path.partition("[...]")
+    if placeholder:
+        entries = data
+        for step in parent.replace("[", ".").replace("]", "").split("."):
+            entries = entries[int(step) if step.isdigit() else step]
+        for key in reversed(list(entries)):
+            del entries[key]
+            if _error_of(data) != error:
+                path = f"{parent}.{key}{rest}"
+                break
+    return f"{path or 'the top level'}: {problem}"
+
+
+def _error_of(data: Any) -> str | None:
+    try:
+        msgspec.convert(data, Config, strict=False)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return None
+
+
+def _mistakes(llm: LlmConfig) -> Iterator[str]:
+    expected = f"expected one of {', '.join(llm.models)}"
+    if llm.default_level and llm.default_level not in llm.models:
+        yield f"llm.defaultLevel: no level is named {llm.default_level!r}; {expected}"
+    for index, provider in enumerate(llm.providers):
+        if any(provider.id == earlier.id for earlier in llm.providers[:index]):
+            yield f"llm.providers[{index}].id: {provider.id!r} is taken; expected a unique id"
+        for level_id in provider.serves.keys() - llm.models.keys():
+            yield f"llm.providers[{index}].serves.{level_id}: no such level; {expected}"
+    by_order: dict[int, str] = {}
+    for level_id, level in llm.models.items():
+        if not any(level_id in provider.serves for provider in llm.providers):
+            yield f"llm.models.{level_id}: expected a provider that serves this level"
+        if (other := by_order.setdefault(level.order, level_id)) != level_id:
+            # A ceiling means nothing between two levels of one order.
+            yield f"llm.models.{level_id}.order: {other!r} has it too; expected a unique number"
+
+
+def load_templates(config_path: Path | None) -> Templates:
+    """The packaged prompts, each replaced by its namesake in `prompts/` beside the config file."""
+    paths = {path.stem: path for path in (PACKAGED / "prompts").glob("*.md")}
+    for path in (config_path.parent / "prompts").glob("*.md") if config_path else ():
+        if path.stem.lower() not in paths:
+            raise SetupError(f"{path}: no such prompt; expected one of {', '.join(sorted(paths))}.")
+        paths[path.stem.lower()] = path
+    return {name: _template(path) for name, path in paths.items()}
+
+
+def _template(path: Path) -> Template:
+    try:
+        return Template(path.read_text("utf-8-sig").strip())
+    except (OSError, UnicodeDecodeError):
+        raise SetupError(f"{path}: expected a readable file of UTF-8 text.") from None

@@ -1,0 +1,56 @@
+"""Where each kind of aggregate is kept."""
+
+from collections.abc import Callable
+
+from domain import employee, space
+from domain.base import Address
+from domain.conversation import state as conversation
+from domain.conversation.events import ConversationEvent
+from domain.ledger import state as ledger
+from domain.ledger.events import LedgerEvent
+from services.store.broker import digest
+from services.store.reader import Aggregate
+
+
+def _log_subject(kind: str) -> Callable[[Address], str]:
+    return lambda address: f"log.{kind}.{address.workspace}.{digest(address.key)}"
+
+
+LEDGER = Aggregate(
+    "LEDGER",
+    lambda address: f"ai.ledger.{address.workspace}",
+    ledger.Ledger(),
+    ledger.evolve,
+    LedgerEvent,
+    cached=4000,
+)
+CONVERSATION = Aggregate(
+    "LOG",
+    _log_subject("conversation"),
+    conversation.Conversation(),
+    conversation.evolve,
+    ConversationEvent,
+    cached=1000,
+    tail_bytes=24 * 1024,
+)
+EMPLOYEE = Aggregate(
+    "LOG",
+    _log_subject("employee"),
+    employee.Employee(),
+    employee.evolve,
+    employee.EmployeeEvent,
+    cached=4000,
+)
+SPACE = Aggregate(
+    "LOG",
+    _log_subject("space"),
+    space.SpaceSettings(),
+    space.evolve,
+    space.SettingsChanged,
+    cached=4000,
+)
+
+EVENTS_BY_STREAM = {
+    "LOG": CONVERSATION.events | EMPLOYEE.events | SPACE.events,
+    "LEDGER": LEDGER.events,
+}

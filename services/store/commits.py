@@ -1,0 +1,39 @@
+"""The stored form of events: commits, each naming the one before it on its subject."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from domain.base import Address, Event, Recorded
+
+MAX_EVENTS = 1024
+MAX_BYTES = 960 * 1024
+
+Item = TypeVar("Item")
+
+
+class Commit(Struct, Generic[Item], frozen=True, rename="camel"):
+    format: Literal[1]
+    id: str
+    workspace: str
+    key: str
+    number: int  # 1, 2, 3... on its subject
+    previous_sequence: int
+    previous_hash: str | None
+    events: list[Item]
+
+
+def hash_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def decoder_of(events: Any) -> msgspec.json.Decoder[Commit[Event]]:
+    return msgspec.json.Decoder(Commit[events])
+
+
+def recorded(address: Address, sequence: int, events: Sequence[Event]) -> list[Recorded[Event]]:
+    first = sequence * MAX_EVENTS
+    return [Recorded(address, first + index, event) for index, event in enumerate(events)]

@@ -1,0 +1,70 @@
+"""The work queues: one for each provider, and the parking, where a job waits without a slot."""
+
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from nats.aio.msg import Msg
+
+from services.contracts.internal import Job
+from services.store.broker import Broker, digest
+from services.store.consumer import shared_consumer
+
+PARKING = "work.parked"
+PULL_SIZE = 256
+
+_JOB = msgspec.json.Decoder(Job)
+
+
+def _queue(provider_id: str) -> str:
+    return f"work.provider.{digest(provider_id)}"
+
+
+def _once(purpose: str, job: Job) -> dict[str, str]:
+    # Saves work alone: a job that comes twice all the same does no harm.
+    return {"Nats-Msg-Id": digest(purpose, job.workspace, job.conversation_id, job.request_id)}
+
+
+class Jobs:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+
+    async def start(self, job: Job) -> None:
+        await self._publish(_queue(job.provider_id), job, _once("start", job))
+
+    async def resume(self, job: Job) -> None:
+        await self._publish(_queue(job.provider_id), job)
+
+    async def park(self, job: Job) -> None:
+        await self._publish(PARKING, job)
+
+    async def park_overdue(self, job: Job) -> None:
+        await self._publish(PARKING, job, _once("overdue", job))
+
+    async def _publish(self, subject: str, job: Job, headers: dict[str, str] | None = None) -> None:
+        await self._broker.publish(subject, msgspec.json.encode(job), headers)
+
+    async def serve_provider(
+        self, provider_id: str, concurrency: int, handle: Callable[[Job, bool], Awaitable[None]]
+    ) -> None:
+        """`handle` is also told whether an earlier handler had the job, and may have died."""
+        consumer = await shared_consumer(
+            self._broker,
+            "provider",
+            f"provider-{digest(provider_id)}",
+            description=provider_id,
+            filter_subject=_queue(provider_id),
+            max_ack_pending=concurrency,
+        )
+
+        async def on_message(message: Msg) -> None:
+            await handle(_JOB.decode(message.data), message.metadata.num_delivered > 1)
+
+        await consumer.run_each(on_message, PULL_SIZE)
+
+    async def serve_parking(self, handle: Callable[[Job], Awaitable[None]]) -> None:
+        consumer = await shared_consumer(self._broker, "parking", "parking", filter_subject=PARKING)
+
+        async def on_message(message: Msg) -> None:
+            await handle(_JOB.decode(message.data))
+
+        await consumer.run_each(on_message, PULL_SIZE)

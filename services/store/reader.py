@@ -1,0 +1,170 @@
+"""Reads aggregates: from the cache, else from a snapshot and the few commits after it."""
+
+import hashlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from math import inf
+from time import monotonic
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from eventsourcing.application import LRUCache
+from msgspec import Struct
+from msgspec.structs import replace
+
+from domain.base import Address, Event, Recorded
+from domain.errors import Unavailable
+from services.store import commits
+from services.store.broker import Broker, StoredMessage
+
+SNAPSHOT_EVERY = 64  # commits
+
+S = TypeVar("S")
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(frozen=True)
+class Aggregate(Generic[S, E]):
+    stream: str
+    subject: Callable[[Address], str]
+    initial: S
+    evolve: Callable[[S, E], S]
+    events: Any  # the union that E stands for
+    cached: int  # how many are kept in memory
+    tail_bytes: int = 2048  # of each one's latest commits
+
+
+class Stored(Struct, frozen=True):
+    sequence: int
+    previous_sequence: int
+    size: int
+    events: list[Recorded[Event]]
+
+
+class Head(Struct, Generic[S], frozen=True):
+    """An aggregate as of its commit at `sequence`."""
+
+    address: Address
+    state: S
+    sequence: int = 0
+    number: int = 0
+    hash: str | None = None
+    tail: tuple[Stored, ...] = ()
+    confirmed_at: float = -inf  # when, on the monotonic clock, it was last known to be the latest
+
+    @property
+    def tail_is_whole(self) -> bool:
+        return len(self.tail) == self.number
+
+
+class _Snapshot(Struct, Generic[S], frozen=True):
+    shape: str
+    state: S
+    sequence: int
+    number: int
+    hash: str | None
+
+
+class Reader(Generic[S, E]):
+    def __init__(self, broker: Broker, aggregate: Aggregate[S, E]) -> None:
+        self.broker = broker
+        self.aggregate = aggregate
+        self._cache: LRUCache[Address, Head[S]] = LRUCache(aggregate.cached)
+        self._commits = commits.decoder_of(aggregate.events)
+        state_type: Any = type(aggregate.initial)
+        self._snapshots = msgspec.json.Decoder(_Snapshot[state_type])
+        schema = msgspec.json.encode(msgspec.json.schema(state_type))
+        self._shape = hashlib.sha256(schema).hexdigest()[:16]
+
+    def cached(self, address: Address) -> Head[S]:
+        """What is known without asking. An aggregate that is not cached is merely far behind."""
+        try:
+            return self._cache.get(address)
+        except KeyError:
+            return Head(address, self.aggregate.initial)
+
+    async def at_least(self, address: Address, sequence: int) -> Head[S]:
+        head = self.cached(address)
+        return head if head.sequence >= sequence else await self.latest(address)
+
+    async def since(self, address: Address, moment: float) -> Head[S]:
+        """With every commit that was made before `moment` on the monotonic clock."""
+        head = self.cached(address)
+        return head if head.confirmed_at >= moment else await self.latest(address)
+
+    async def latest(self, address: Address) -> Head[S]:
+        head, asked_at = self.cached(address), monotonic()
+        subject = self.aggregate.subject(address)
+        last = await self.broker.last(self.aggregate.stream, subject)
+        if (last.seq if last else 0) < head.sequence:
+            raise Unavailable(f"{self.aggregate.stream} has lost commits that it once held.")
+        if last and last.seq > head.sequence:
+            commit = self._commits.decode(last.data)
+            if commit.number - head.number > SNAPSHOT_EVERY:
+                head = await self._from_snapshot(head)
+            while head.sequence < commit.previous_sequence:
+                head = self._fold(head, await self._message_after(address, head.sequence))
+            if head.sequence < last.seq:
+                head = self._fold(head, last)
+        return self.remember(replace(head, confirmed_at=asked_at))
+
+    async def commits_after(self, head: Head[S], sequence: int) -> AsyncIterator[Stored]:
+        """Those up to `head`, from its tail as far as that reaches back."""
+        before_tail = head.tail[0].previous_sequence if head.tail else head.sequence
+        while sequence < before_tail:
+            message = await self._message_after(head.address, sequence)
+            commit, sequence = self._commits.decode(message.data), message.seq
+            events = commits.recorded(head.address, sequence, commit.events)
+            yield Stored(sequence, commit.previous_sequence, len(message.data), events)
+        for stored in head.tail:
+            if stored.sequence > sequence:
+                yield stored
+
+    def advance(
+        self, head: Head[S], sequence: int, data: bytes, events: Sequence[Event], state: S
+    ) -> Head[S]:
+        recorded = commits.recorded(head.address, sequence, events)
+        tail = [*head.tail, Stored(sequence, head.sequence, len(data), recorded)]
+        excess = sum([stored.size for stored in tail]) - self.aggregate.tail_bytes
+        while excess > 0:
+            excess -= tail.pop(0).size
+        number = head.number + 1
+        return Head(head.address, state, sequence, number, commits.hash_of(data), tuple(tail))
+
+    def remember(self, head: Head[S]) -> Head[S]:
+        known = self.cached(head.address)
+        if known.sequence > head.sequence:
+            head = replace(known, confirmed_at=max(known.confirmed_at, head.confirmed_at))
+        self._cache.put(head.address, head)
+        return head
+
+    async def save_snapshot(self, head: Head[S]) -> None:
+        snapshot = _Snapshot(self._shape, head.state, head.sequence, head.number, head.hash)
+        if len(data := msgspec.json.encode(snapshot)) <= commits.MAX_BYTES:
+            with suppress(Unavailable):  # without it, the next cold load is only slower
+                await self.broker.publish(f"snapshot.{self.aggregate.subject(head.address)}", data)
+
+    async def _from_snapshot(self, head: Head[S]) -> Head[S]:
+        subject = f"snapshot.{self.aggregate.subject(head.address)}"
+        if message := await self.broker.last("SNAPSHOTS", subject):
+            with suppress(msgspec.DecodeError):  # another release's is of no use
+                found = self._snapshots.decode(message.data)
+                if found.shape == self._shape and found.sequence > head.sequence:
+                    return Head(head.address, found.state, found.sequence, found.number, found.hash)
+        return head
+
+    async def _message_after(self, address: Address, sequence: int) -> StoredMessage:
+        subject = self.aggregate.subject(address)
+        if message := await self.broker.next(self.aggregate.stream, subject, sequence):
+            return message
+        raise Unavailable(f"{subject} has no commit after {sequence}, though it should.")
+
+    def _fold(self, head: Head[S], message: StoredMessage) -> Head[S]:
+        commit: commits.Commit[Any] = self._commits.decode(message.data)
+        if (commit.previous_sequence, commit.previous_hash) != (head.sequence, head.hash):
+            subject = self.aggregate.subject(head.address)
+            raise Unavailable(f"The chain of {subject} is broken at sequence {message.seq}.")
+        state = reduce(self.aggregate.evolve, commit.events, head.state)
+        return self.advance(head, message.seq, message.data, commit.events, state)

@@ -1,0 +1,70 @@
+# Every JetStream stream and consumer that Letopis uses, in the server's own field names.
+# Durations are in seconds. The start applies this file, and refuses a change that drops events.
+
+streamDefaults:
+  storage: file
+  retention: limits
+  max_age: 0
+  max_msgs: -1
+  max_bytes: -1
+  max_msgs_per_subject: -1
+
+streams:
+  INBOX:
+    subjects: [ai.in.*]
+    # The count of partitions is for life: a change would reorder the events that are waiting.
+    subject_transform: {src: ai.in.*, dest: "inbox.{{partition(16,1)}}.{{wildcard(1)}}"}
+    retention: workqueue
+    # Nats-Msg-Id is stream-wide, so one workspace's could hide another's. 0.1 is the least allowed.
+    duplicate_window: 0.1
+    # Leaves room under the server's 1 MiB for a dead letter's headers.
+    max_msg_size: 1040384
+  WORK:
+    subjects: [work.>]
+    retention: workqueue
+    duplicate_window: 120
+  LOG:
+    subjects: [log.>]
+    deny_delete: true
+    deny_purge: true
+  LEDGER:
+    subjects: [ai.ledger.*]
+    deny_delete: true
+    deny_purge: true
+  KEYS:
+    subjects: [key.>]
+    deny_purge: true
+  SNAPSHOTS:
+    subjects: [snapshot.>]
+    max_msgs_per_subject: 1
+  OUTBOX:
+    subjects: [ai.out.*]
+    max_age: 604800
+    duplicate_window: 120
+  DEAD_LETTERS:
+    subjects: [ai.dead.*]
+    max_age: 1209600
+    duplicate_window: 120
+
+consumers:
+  # One for each partition, and also its lease: a work queue refuses a second consumer of the same
+  # subjects, and the server removes this one once its reader has gone quiet.
+  inbox:
+    stream: INBOX
+    config: {ack_policy: explicit, ack_wait: 4, inactive_threshold: 3, mem_storage: true}
+  # One for each provider, whose concurrency becomes max_ack_pending.
+  provider:
+    stream: WORK
+    config: {ack_policy: explicit, ack_wait: 10}
+  # Jobs wait here, where waiting takes no provider's slot.
+  parking:
+    stream: WORK
+    config: {ack_policy: explicit, ack_wait: 10, max_ack_pending: -1}
+  # One for each reader that follows LOG or LEDGER from a position of its own.
+  feed:
+    config:
+      ack_policy: none
+      deliver_policy: by_start_sequence
+      inactive_threshold: 30
+      mem_storage: true
+      num_replicas: 1
