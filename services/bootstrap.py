@@ -81,7 +81,9 @@ async def serve(variables: Mapping[str, str], on_ready: OnReady) -> None:
             backend = Backend(store, config, secret, Waiters(store, config.llm.deadline_seconds))
             async with asyncio.TaskGroup() as tasks:
                 workers = _workers(environment, store, config, templates, providers)
-                running = [tasks.create_task(each) for each in (*workers, _watch(private, stop))]
+                running = [
+                    tasks.create_task(each) for each in (*workers, _watch(store, private, stop))
+                ]
                 projector = "projector" in environment.roles
                 projecting = [tasks.create_task(run_projector(store))] if projector else []
                 on_ready(environment, config, private)
@@ -93,6 +95,8 @@ async def serve(variables: Mapping[str, str], on_ready: OnReady) -> None:
                     await asyncio.wait(part)
             for server in private:
                 server.check_alive()
+            if (client := store.broker.client).is_closed:
+                raise SetupError(f"NATS has closed the connection: {client.last_error}")
 
 
 def _chosen_providers(config: Config, ids: Sequence[str]) -> list[ProviderConfig]:
@@ -125,7 +129,8 @@ def _workers(
     return workers
 
 
-async def _watch(private: Sequence[Server], stop: asyncio.Event) -> None:
-    while all(server.process and server.process.poll() is None for server in private):
+async def _watch(store: Store, private: Sequence[Server], stop: asyncio.Event) -> None:
+    """Stops Letopis after a loss that it cannot mend, so that a supervisor can start it anew."""
+    while not store.broker.client.is_closed and not any(each.has_stopped for each in private):
         await asyncio.sleep(1)
     stop.set()

@@ -27,7 +27,7 @@ class Moment(Value, frozen=True):
     """What a decision needs from outside the ledger."""
 
     now: datetime
-    default_token_limit: int | None
+    default_token_limit: int
 
     def at(self, ledger: Ledger) -> datetime:
         # A replica whose clock is behind must not write into a window that has closed.

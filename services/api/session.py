@@ -1,9 +1,11 @@
 """Who is calling, and what a route has at hand."""
 
+import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
+import msgspec
 from litestar import Request
 from litestar.connection import ASGIConnection
 from litestar.di import NamedDependency
@@ -12,6 +14,7 @@ from litestar.params import QueryParameter, SkipValidation
 from domain.errors import Refusal
 from projections.table import Paging
 from services.api.waiters import Waiters
+from services.contracts.inbound import Time
 from services.contracts.resources import Items
 from services.contracts.tokens import Caller, Permission, read_token
 from services.settings.config import Config
@@ -71,8 +74,8 @@ Session = NamedDependency[SkipValidation[_Session]]
 Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
 Cursor = Annotated[str | None, QueryParameter(pattern=r"^[0-9]{1,18}$")]
 UserFilter = Annotated[str | None, QueryParameter(name="userId")]
-From = Annotated[datetime | None, QueryParameter(name="from", description="Included")]
-To = Annotated[datetime | None, QueryParameter(name="to", description="Excluded")]
+From = Annotated[str | None, QueryParameter(name="from", description="RFC 3339; included")]
+To = Annotated[str | None, QueryParameter(name="to", description="RFC 3339; excluded")]
 
 
 def paging(limit: int, cursor: str | None) -> Paging:
@@ -83,8 +86,15 @@ def items(shown: list[Item], cursor: int | None) -> Items[Item]:
     return Items(shown, None if cursor is None else str(cursor))
 
 
-def time_filters(column: str, start: datetime | None, end: datetime | None) -> dict[str, object]:
-    for name, time in (("from", start), ("to", end)):
-        if time and time.tzinfo is None:
-            raise Refusal("invalid_request", f"Expected `{name}` to have an offset, such as Z.")
-    return {f"{column} >=": start, f"{column} <": end}
+def time_filters(column: str, start: str | None, end: str | None) -> dict[str, object]:
+    return {f"{column} >=": _time("from", start), f"{column} <": _time("to", end)}
+
+
+def _time(name: str, text: str | None) -> datetime | None:
+    try:
+        # In a query, an offset's unescaped `+` arrives as a space.
+        time = text and re.sub(r" (?=\d\d:\d\d$)", "+", text)
+        return msgspec.convert(time, Time).astimezone(UTC) if time else None
+    except (msgspec.ValidationError, OverflowError):
+        message = f"Expected `{name}` in RFC 3339 with an offset, as in 2026-08-01T00:00:00Z."
+        raise Refusal("invalid_request", message) from None

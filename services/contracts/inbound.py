@@ -182,6 +182,7 @@ InboundEvent = (
 )
 _EVENT: msgspec.json.Decoder[InboundEvent] = msgspec.json.Decoder(InboundEvent)
 _TYPES = ", ".join(each.__struct_config__.tag for each in get_args(InboundEvent))
+_HINTS = {"`$.type`": f" Types: {_TYPES}.", "`$.kind`": " Kinds: direct, channel."}
 
 
 class _Identified(Struct):
@@ -200,7 +201,7 @@ def decode_json(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
         return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at ")
-        hint = f" Types: {_TYPES}." if place == "`$.type`" else ""
+        hint = _HINTS.get(place, "")
         message = f"{problem[:200]}{f' at {place}' if place else ''}.{hint}"
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         reason = error if isinstance(error, msgspec.DecodeError) else "a byte is not UTF-8"

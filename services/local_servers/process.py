@@ -32,8 +32,12 @@ class Server:
     home: Path
     process: subprocess.Popen[bytes] | None = None
 
+    @property
+    def has_stopped(self) -> bool:
+        return self.process is not None and self.process.poll() is not None
+
     def check_alive(self) -> None:
-        if self.process and self.process.poll() is not None:
+        if self.has_stopped:
             log = self.home / "server.log"
             last_line = ["", *log.read_text(errors="replace").splitlines()][-1]
             raise SetupError(f"The private {self.title} has stopped: {last_line} (see {log})")

@@ -13,6 +13,9 @@ from domain.levels import Features, Level, Levels
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+ProviderKind = Literal["mock", "openai"]
+OutputLimitField = Literal["max_tokens", "max_completion_tokens"]
+Vocabulary = Literal["o200k_base", "cl100k_base"]
 
 
 class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -34,8 +37,8 @@ class LevelConfig(Section, frozen=True):
 class Capabilities(Section, frozen=True):
     max_context_tokens: Annotated[int, Meta(ge=512, le=10**8)] = 128_000
     max_output_tokens: Annotated[int, Meta(ge=1)] = 4096
-    output_limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    tokenizer: Literal["o200k_base", "cl100k_base"] | None = None
+    output_limit_field: OutputLimitField = "max_tokens"
+    tokenizer: Vocabulary | None = None
 
 
 class ServedModel(Section, frozen=True):
@@ -49,7 +52,7 @@ class EndpointConfig(Section, frozen=True):
 
 class ProviderConfig(Section, frozen=True):
     id: Name
-    provider: Literal["openai", "mock"]
+    provider: ProviderKind
     serves: Mapping[str, ServedModel]
     concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 16
     endpoint: Annotated[str, Meta(pattern=r"^https?://[^/\s]")] = "https://api.openai.com/v1"
@@ -79,7 +82,7 @@ class LlmConfig(Section, frozen=True):
 
 
 class BillingConfig(Section, frozen=True):
-    default_token_limit: Annotated[int, Meta(ge=0, le=10**15)] | None = 1_000_000
+    default_token_limit: Annotated[int, Meta(ge=0, le=10**15)] = 1_000_000
 
     def moment(self) -> Moment:
         return Moment(datetime.now(UTC), self.default_token_limit)

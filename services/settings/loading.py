@@ -3,17 +3,22 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from domain.errors import SetupError
 from domain.prompt import Templates
-from services.settings.config import Config, LlmConfig
+from services.settings.config import Config, LlmConfig, OutputLimitField, ProviderKind, Vocabulary
 from services.settings.environment import PACKAGE_ROOT
 from services.settings.yaml_file import read_yaml
 
 PACKAGED = PACKAGE_ROOT / "config"
+_CHOICES = {
+    "provider": get_args(ProviderKind),
+    "outputLimitField": get_args(OutputLimitField),
+    "tokenizer": get_args(Vocabulary),
+}
 
 
 def load_config(path: Path | None, variables: Mapping[str, str]) -> Config:
@@ -53,7 +58,9 @@ def _located(data: Any, error: str) -> str:
             if _error_of(data) != error:
                 path = f"{parent}.{key}{rest}"
                 break
-    return f"{path or 'the top level'}: {problem}"
+    choices = _CHOICES.get(path.rpartition(".")[2]) if "enum" in problem else None
+    expected = f"; expected one of {', '.join(choices)}" if choices else ""
+    return f"{path or 'the top level'}: {problem}{expected}"
 
 
 def _error_of(data: Any) -> str | None:

@@ -140,7 +140,10 @@ async def _dial(url: str) -> Client:
     async def on_error(error: Exception) -> None:
         if client.is_connected:
             log.warning("NATS reported an error", reason=str(error))
-        errors[:] = [str(error) or type(error).__name__]
+        # A server that refuses a password may hang up before its reason has been read.
+        hung_up = isinstance(error, ConnectionResetError | BrokenPipeError)
+        refused = hung_up or "Authorization" in str(error)
+        errors[:] = ["it refused us; check the user and password" if refused else str(error)]
 
     async def on_disconnect() -> None:
         if not client.is_closed:
@@ -154,13 +157,13 @@ async def _dial(url: str) -> Client:
             error_cb=on_error,
             disconnected_cb=on_disconnect,
             max_reconnect_attempts=2,
-            reconnect_time_wait=1,
+            reconnect_time_wait=0.5,
             ping_interval=5,
         )
-    except (nats.errors.Error, OSError, ValueError) as error:
+    except (nats.errors.Error, OSError, ValueError):
         if not errors:
             raise SetupError("NATS_URL must read nats://user:password@host:port.") from None
-        reason = errors[0] if isinstance(error, nats.errors.NoServersError) else error
+        reason = errors[0] or "it did not answer"
         raise SetupError(f"Cannot use the NATS at NATS_URL ({hosts}): {reason}") from None
     client.options["max_reconnect_attempts"] = -1  # the start gives up; a running Letopis never
     return client

@@ -1,0 +1,45 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from services.local_servers.postgres import private_postgres
+from tests.support.site import open_site
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+async def postgres_url(tmp_path_factory):
+    async with private_postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server.url
+
+
+@pytest.fixture
+async def site(tmp_path, postgres_url):
+    """Servers of the test's own, with no Letopis started yet."""
+    async with open_site(tmp_path, postgres_url) as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+async def shared_site(tmp_path_factory, postgres_url):
+    async with open_site(tmp_path_factory.mktemp("shared"), postgres_url) as site:
+        await site.start()
+        yield site
+
+
+@pytest.fixture
+def ws(shared_site):
+    """A new workspace on a Letopis that many tests share."""
+    return shared_site.workspace()
+
+
+@pytest.fixture
+def standin(shared_site):
+    return shared_site.standin

@@ -1,0 +1,105 @@
+from functools import reduce
+
+import pytest
+
+from domain.base import Sealed
+from domain.conversation import state
+from domain.conversation.events import (
+    CallAbandoned,
+    CallAnswered,
+    MessagePosted,
+    Question,
+    RequestAccepted,
+    RequestCompleted,
+    Sequences,
+)
+from domain.errors import Failure, Refusal
+from domain.ledger.usage import Usage
+from domain.retries import next_attempt_at
+from tests.domain.books import CAUSE, DAY, START
+
+TEXT = Sealed("ann", b"")
+ANSWERED = CallAnswered(START, "a", "call-1", Usage(1, 1), 2)
+
+
+def given(*events):
+    return reduce(state.evolve, events, state.Conversation())
+
+
+def posted(user="ann", kind="direct"):
+    return MessagePosted(START, CAUSE, kind, "m", None, user, TEXT, START, True)
+
+
+def question(name, thread=None):
+    routing = ("ann", None, None, None, "low", "provider", "model", False)
+    return Question(name, "c", thread, thread, name, START, *routing, Sequences(0, 0, 0, 0), START)
+
+
+def accepted(name, thread=None):
+    return RequestAccepted(START, question(name, thread), None)
+
+
+def completed(name):
+    return RequestCompleted(START, name, name, None, TEXT)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (posted(), posted("bob")),
+        (posted(), posted(kind="channel")),
+        (posted(kind="channel"), posted()),
+    ],
+)
+def test_the_first_message_fixes_the_kind_and_the_owner(first, second):
+    with pytest.raises(Refusal) as refused:
+        state.post(given(first), second, None)
+    assert refused.value.failure.code == "conversation_mismatch"
+
+
+def test_a_conversation_keeps_only_so_many_questions_waiting():
+    full = given(*(accepted(str(n)) for n in range(state.MAX_OPEN_REQUESTS)))
+    assert state.post(full, posted(), None) == [posted()]
+    with pytest.raises(Refusal, match="waiting"):
+        state.post(full, posted(), accepted("one more"))
+
+
+def test_an_abandoned_call_cannot_record_its_answer():
+    conversation = given(accepted("a"), CallAbandoned(START, "a", "call-1"))
+    assert state.record(conversation, ANSWERED, completed("a")) == []
+
+
+def test_an_answered_call_cannot_be_abandoned():
+    assert state.abandon(given(accepted("a"), ANSWERED), START, "a", "call-1") == []
+
+
+def test_a_request_ends_once_and_is_then_forgotten():
+    conversation = given(accepted("a"), completed("a"))
+    assert state.fail(conversation, START, "a", Failure("timeout", "")) == []
+    assert state.record(conversation, ANSWERED, completed("a")) == []
+    assert conversation.open == {}
+
+
+def test_questions_wait_for_their_thread_and_for_its_root():
+    asked = [
+        accepted("a"),
+        accepted("b"),
+        accepted("c", "a"),
+        accepted("d", "a"),
+        accepted("e", "x"),
+    ]
+    ready = [
+        each.question.request_id for each in asked if state.is_next(given(*asked), each.question)
+    ]
+    assert ready == ["a", "e"]
+    following = state.next_after(given(*asked, completed("a")), question("a"))
+    assert [each.request_id for each in following] == ["b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("failures", "retry_after_s", "wait_s"),
+    [(1, 0, 1), (2, 0, 2), (3, 0, 4), (4, 0, None), (1, 20, 20), (1, 1e99, None)],
+)
+def test_retries_back_off_honour_the_provider_and_end(failures, retry_after_s, wait_s):
+    at = next_attempt_at(failures, retry_after_s, START, START + DAY, jitter=1)
+    assert (at and (at - START).total_seconds()) == wait_s

@@ -1,0 +1,118 @@
+from decimal import Decimal
+
+import pytest
+
+from domain.errors import SetupError
+from services.settings.environment import read_environment
+from services.settings.loading import load_config, load_templates
+
+CONFIG = """\
+llm:
+  defaultLevel: low
+  models:
+    low: {order: 0, label: Базовый, tokenMultiplier: 1, features: {tasks: false}}
+    no: {order: 10, label: Pro, tokenMultiplier: 9.24}
+  providers:
+    - id: openai
+      provider: openai
+      concurrency: 16
+      endpoint: ${OPENAI_BASE_URL:-https://api.openai.com/v1}
+      endpointConfig: {apiKey: "${OPENAI_API_KEY}"}
+      serves:
+        low: {model: gpt-4o-mini, capabilities: {maxContextTokens: 128000}}
+        no: {model: gpt-4o}
+billing:
+  defaultTokenLimit: 1000000
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8", **variables):
+        (path := tmp_path / "letopis.yaml").write_bytes(text.encode(encoding))
+        return load_config(path, {"OPENAI_API_KEY": "sk: #{x}"} | variables)
+
+    return load
+
+
+def test_values_are_exact_and_variables_stay_text(load):
+    llm = load(CONFIG).llm
+    assert llm.levels().named("no").token_multiplier == Decimal("9.24")
+    assert llm.providers[0].endpoint == "https://api.openai.com/v1"
+    assert llm.providers[0].endpoint_config.api_key == "sk: #{x}"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(load, encoding):
+    assert load(CONFIG.replace("\n", "\r\n"), encoding) == load(CONFIG)
+
+
+@pytest.mark.parametrize("text", ["", "llm:\nbilling:\n", "llm: {deadlineSeconds: 5}"])
+def test_every_section_is_optional(load, text):
+    config = load(text)
+    assert config.llm.provider_of("low").provider == "openai"
+    assert config.billing.default_token_limit == 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        (
+            "concurrency: 16",
+            "concurrency: many",
+            r"llm\.providers\[0\]\.concurrency: Expected `int`",
+        ),
+        ("concurrency: 16", "concurency: 16", r"llm\.providers\[0\]: .*unknown field `concurency`"),
+        ("billing:", "biling:", "top level: .*unknown field `biling`"),
+        ("tokenMultiplier: 1,", "tokenMultiplier: -1,", r"llm\.models\.low: .*tokenMultiplier"),
+        ("9.24", "'9,24'", r"llm\.models\.no\.tokenMultiplier"),
+        ("9.24", "NaN", r"llm\.models\.no: .*tokenMultiplier"),
+        ("128000", "1", r"providers\[0\]\.serves\.low\.capabilities\.maxContextTokens"),
+        ("provider: openai", "provider: other", r"providers\[0\]\.provider: .*mock, openai"),
+        ("defaultLevel: low", "defaultLevel: top", r"llm\.defaultLevel: .*low, no"),
+        ("no: {model", "pro: {model", r"serves\.pro: no such level"),
+        ("        no: {model: gpt-4o}\n", "", r"llm\.models\.no: expected a provider"),
+        ("order: 10", "order: 0", r"llm\.models\.no\.order"),
+        ("    no: {order", "    low: {order", "line 5: the key 'low' is given twice"),
+        ("OPENAI_API_KEY", "ABSENT", r"endpointConfig\.apiKey needs the variable ABSENT"),
+        ("  models:", "\tmodels:", "line 3"),
+        ("1000000", "", r"billing\.defaultTokenLimit"),
+    ],
+)
+def test_a_mistake_is_named_by_its_path(load, right, wrong, message):
+    with pytest.raises(SetupError, match=message):
+        load(CONFIG.replace(right, wrong))
+
+
+@pytest.mark.parametrize(
+    ("variables", "provider", "field"),
+    [
+        ({}, "mock", "max_tokens"),
+        ({"OPENAI_API_KEY": "k"}, "openai", "max_completion_tokens"),
+        ({"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, "openai", "max_tokens"),
+    ],
+)
+def test_the_default_configuration_follows_the_variables(variables, provider, field):
+    [chosen] = load_config(None, variables).llm.providers
+    assert (chosen.provider, chosen.serves["low"].capabilities.output_limit_field) == (
+        provider,
+        field,
+    )
+
+
+def test_an_operator_replaces_a_prompt(tmp_path):
+    (tmp_path / "prompts").mkdir()
+    (tmp_path / "prompts" / "system.md").write_bytes("Будь краток.\r\n$5\r\n".encode("utf-8-sig"))
+    assert load_templates(tmp_path / "c.yaml")["system"].safe_substitute() == "Будь краток.\n$5"
+    (tmp_path / "prompts" / "sistem.md").touch()
+    with pytest.raises(SetupError, match="no such prompt"):
+        load_templates(tmp_path / "c.yaml")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("PORT", "http"), ("MODE", "router"), ("MASTER_KEY", "short"), ("TOKENIZER_DOWNLOAD", "2")],
+)
+def test_a_bad_variable_is_named(name, value):
+    with pytest.raises(SetupError, match=name):
+        read_environment({name: value})

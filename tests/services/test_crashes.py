@@ -1,0 +1,176 @@
+"""A process may die between any two lines."""
+
+import asyncio
+import signal
+import sys
+
+import pytest
+
+from services.local_servers.nats import private_nats
+from tests.support.processes import eventually
+from tests.support.workspace import direct, event
+
+DOOMED = (sys.executable, "-P", "-m", "tests.support.doomed")
+
+# Where the process dies, and how many calls the provider then sees in all.
+STEPS = {
+    "before:request.accepted": 1,
+    "after:request.accepted": 1,
+    "after:work.provider": None,  # a race with the call
+    "before:ledger.hold_opened": 1,
+    "after:ledger.hold_opened": 1,
+    "before:request.call_answered": 2,
+    "after:request.call_answered": 1,
+    "after:ledger.charged": 1,
+    "after:reply.posted": 1,
+    "after:table calls Charged": 1,
+}
+
+
+async def assert_answered_once(site, ws, *questions):
+    async def queues_are_empty():
+        infos = [await site.nats.jsm().stream_info(stream) for stream in ("INBOX", "WORK")]
+        return not any(info.state.messages for info in infos)
+
+    await ws.outbox(at_least=len(questions))
+    await eventually(queues_are_empty)
+    ids = [question["id"] for question in questions]
+    sent, charges, window = await ws.outbox(), await ws.entries("charged"), await ws.window()
+    assert [(each["type"], each["requestId"]) for each in sent] == [
+        ("reply.posted", i) for i in ids
+    ]
+    assert [charge["requestId"] for charge in charges] == ids
+    assert (window["held"], window["used"]) == (0, sum(c["billedTokens"] for c in charges))
+    assert len(await ws.charges()) == len(ids)
+
+
+async def die(site, step, *events):
+    doomed = await site.start(DOOMED, DIE=step)
+    ws = site.workspace()
+    await ws.publish(*events)
+    assert await asyncio.wait_for(doomed.process.wait(), 30) == -signal.SIGKILL
+    return ws
+
+
+@pytest.mark.parametrize("step", STEPS)
+async def test_killed_at_each_step_one_reply_one_charge_no_hold(site, step):
+    ws = await die(site, step, question := direct())
+    await site.start()
+    await assert_answered_once(site, ws, question)
+    assert STEPS[step] in (None, len(site.standin.calls))
+
+
+async def test_killed_before_starting_the_next_question_of_a_thread(site):
+    site.standin.delay_s = 0.5
+    ws = await die(site, "after:reply.posted", *(questions := [direct(), direct()]))
+    await site.start()
+    await assert_answered_once(site, ws, *questions)
+
+
+async def test_killed_after_a_top_up_it_counts_once(site):
+    ws = await die(site, "after:ledger.tokens_purchased", event("tokens.purchased", tokens=500))
+    await site.start()
+    await ws.apply(event("tokens.purchased", tokens=1))
+    assert (await ws.window())["balance"] == 501
+
+
+async def test_with_no_llm_router_left_the_sweeper_releases_and_times_out(site):
+    site.configure(deadline_s=3)
+    ws = await die(site, "after:ledger.hold_opened", question := direct())
+    await site.start(MODE="event-router,projector")
+    [failed] = await ws.outbox(at_least=1)
+    assert failed["error"]["code"] == "timeout"
+    window = await ws.window()
+    assert (window["held"], window["used"]) == (0, 0)
+    assert "ledger.hold_released" in await ws.timeline(question["id"])
+
+
+async def test_with_no_llm_router_left_the_sweeper_charges_a_recorded_answer(site):
+    site.configure(timeout_s=3)
+    ws = await die(site, "after:request.call_answered", direct())
+    await site.start(MODE="event-router,projector")
+    [charge] = await eventually(ws.charges)
+    assert charge["billedTokens"] == site.standin.calls[0].tokens
+    assert (await ws.window())["held"] == 0
+
+
+async def test_a_paused_replica_that_wakes_with_an_answer_doubles_nothing(site):
+    sleeper = await site.start()
+    ws, question = site.workspace(), direct()
+    late, current = site.standin.hold(question["text"]), site.standin.hold(question["text"])
+    await ws.publish(question)
+    await late.reached.wait()
+    sleeper.process.send_signal(signal.SIGSTOP)
+    await site.start()
+    await asyncio.wait_for(current.reached.wait(), 40)
+    late.opened.set()
+    sleeper.process.send_signal(signal.SIGCONT)
+    await asyncio.sleep(1)
+    current.opened.set()
+    await assert_answered_once(site, ws, question)
+    assert "request.call_abandoned" in await ws.timeline(question["id"])
+
+
+async def test_a_call_longer_than_the_acknowledgement_wait_is_made_once(ws, standin):
+    gate = standin.hold((question := direct())["text"])
+    asyncio.get_running_loop().call_later(12, gate.opened.set)
+    assert (await ws.apply(question))["status"] == "done"
+    assert len(standin.calls_for(question["text"])) == 1
+
+
+async def test_on_sigterm_work_in_hand_is_finished_and_charged(site):
+    replica = await site.start()
+    ws, question = site.workspace(), direct()
+    gate = site.standin.hold(question["text"])
+    await ws.publish(question)
+    await gate.reached.wait()
+    asyncio.get_running_loop().call_later(1, gate.opened.set)
+    assert await replica.stop() == 0
+    assert len(await ws.outbox()) == len(await ws.entries("charged")) == 1
+    assert "error" not in replica.log.read_text()
+
+
+async def test_on_sigterm_a_call_that_will_not_end_is_handed_back(site):
+    replica = await site.start()
+    ws, question = site.workspace(), direct()
+    gate = site.standin.hold(question["text"])
+    waiting = asyncio.create_task(ws.post(question))
+    await gate.reached.wait()
+    assert await replica.stop() == 0
+    assert (await waiting).refusal == (503, "unavailable")
+    await site.start()
+    await assert_answered_once(site, ws, question)
+
+
+async def test_an_answer_in_hand_outlives_a_restart_of_nats(site):
+    await site.start()
+    ws, question = site.workspace(), direct()
+    gate = site.standin.hold(question["text"])
+    await ws.publish(question)
+    await gate.reached.wait()
+    site.nats_server.process.kill()
+    gate.opened.set()
+    await site.stop_nats()
+    refused = await ws.call("POST", "/events", direct())
+    assert (refused.refusal, refused.headers["Retry-After"]) == ((503, "unavailable"), "2")
+
+    async def reconnected():
+        return site.nats.is_connected
+
+    async with private_nats(site.folder):
+        await eventually(reconnected)
+        await assert_answered_once(site, ws, question)
+        assert len(site.standin.calls) == 1
+        assert (await ws.apply(direct()))["status"] == "done"
+
+
+async def test_work_goes_on_after_every_database_connection_is_cut(site):
+    await site.start()
+    ws = site.workspace()
+    await ws.apply(first := direct())
+    await site.sql(
+        """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+           WHERE datname = current_database() AND pid <> pg_backend_pid()"""
+    )
+    await ws.apply(second := direct())
+    await assert_answered_once(site, ws, first, second)

@@ -1,0 +1,117 @@
+"""JetStream is the only truth, and holds personal text only sealed."""
+
+import asyncio
+import base64
+import re
+from datetime import UTC, datetime
+
+from tests.support.standin import error
+from tests.support.workspace import channel, direct, event, mention, subscription
+
+
+async def fill(site, ws):
+    site.standin.script("refused", error(401))
+    await ws.apply(
+        subscription(400),
+        event("tokens.purchased", tokens=90_000),
+        event("settings.changed", sharedPrompt="Be brief."),
+        event("settings.changed", spaceId="hr", level="mid"),
+        event("user.updated", userId="ann", name="MARKER name", departmentId="hr"),
+        event("preference.changed", userId="ann", personalContext="MARKER context"),
+        channel("MARKER first", messageId="1"),
+        channel("MARKER second", messageId="2"),
+        event("message.edited", conversationId="general", messageId="1", text="MARKER edit"),
+        event("message.deleted", conversationId="general", messageId="2"),
+        mention("MARKER mention", id="asked", spaceId="hr"),
+        *(direct("MARKER", passages=[{"title": "MARKER", "text": "MARKER"}]) for _ in range(5)),
+    )
+    await ws.post(direct("refused", id="failed"))
+    await ws.apply(
+        event("reply.delivered", requestId="asked", messageId="bot-1"),
+        subscription(900, periodStart=datetime.now(UTC).isoformat()),
+    )
+
+
+async def every_answer(ws):
+    lists = ["requests?limit=3", "charges?limit=2", "windows", "requests/failed/events"]
+    lists += [f"conversations/{name}/messages?limit=4" for name in ("general", "dm-ann")]
+    single = ["window", "requests/asked", "settings?spaceId=hr", "employees/ann/preferences"]
+    answers = {path: await ws.items(f"/api/v1/{path}") for path in lists}
+    answers |= {path: await ws.get(f"/api/v1/{path}") for path in single}
+    assert all(answers.values())
+    return answers
+
+
+async def schemas(site):
+    found = await site.sql("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'letopis%'")
+    return [name for (name,) in found]
+
+
+async def test_an_empty_database_rebuilds_to_identical_answers_with_no_call(site):
+    replica = await site.start()
+    ws = site.workspace()
+    await fill(site, ws)
+    before, calls = await every_answer(ws), len(site.standin.calls)
+    await replica.stop()
+    await site.sql(f"DROP SCHEMA {(await schemas(site))[0]} CASCADE")
+
+    assert (await site.run("rebuild")).status == 0
+    await site.start(MODE="api")  # no projector, so the answers are the rebuild's own
+    assert await every_answer(ws) == before
+    assert len(site.standin.calls) == calls
+
+
+async def test_a_database_dropped_under_a_running_letopis_fills_again(site):
+    await site.start()
+    ws = site.workspace()
+    await fill(site, ws)
+    before = await every_answer(ws)
+    await site.sql(f"DROP SCHEMA {(await schemas(site))[0]} CASCADE")
+    assert (await ws.post(direct(user="bob", id="asked"))).refusal == (409, "id_conflict")
+    assert await every_answer(ws) == before
+
+
+async def test_a_rebuild_mends_a_damaged_row_while_reads_and_writes_go_on(site):
+    await asyncio.gather(site.start(), site.start())
+    ws, busy = site.workspace(), site.workspace()
+    await fill(site, ws)
+    before = await every_answer(ws)
+    [schema] = await schemas(site)
+    await site.sql(f"DELETE FROM {schema}.calls")
+    assert await ws.charges() == []
+
+    rebuild, billed = asyncio.create_task(site.run("rebuild")), 0
+    while not rebuild.done():
+        billed += (await busy.apply(direct(user=str(billed))))["billedTokens"]
+        assert (await busy.window())["used"] == billed
+    assert rebuild.result().status == 0
+    assert await every_answer(ws) == before
+    assert sum(charge["billedTokens"] for charge in await busy.charges()) == billed
+    assert await schemas(site) == [schema]
+
+
+def reveals_marker(data):
+    """Plainly, or merely in Base64."""
+    runs = re.findall(rb"[A-Za-z0-9+/]{8,}", data)
+    return b"MARKER" in data + b"".join(base64.b64decode(run[: len(run) // 4 * 4]) for run in runs)
+
+
+async def test_personal_text_is_in_no_lasting_stream_no_table_and_no_log_line(site):
+    replica = await site.start()
+    ws = site.workspace()
+    await fill(site, ws)
+    assert "MARKER" in str(await every_answer(ws))
+
+    streams = site.folder / "nats" / "jetstream" / "$G" / "streams"
+    revealing = {
+        stream.name
+        for stream in streams.iterdir()
+        if any(reveals_marker(block.read_bytes()) for block in stream.glob("msgs/*"))
+    }
+    assert revealing - {"INBOX"} == {"OUTBOX"}
+    tables = await site.sql(
+        "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname LIKE 'letopis%'"
+    )
+    rows = [await site.sql(f"SELECT t::text FROM {table} t") for (table,) in tables]
+    assert all(rows)
+    assert not reveals_marker(str(rows).encode() + replica.log.read_bytes())

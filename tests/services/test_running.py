@@ -1,0 +1,193 @@
+"""Starting, stopping and the command line."""
+
+import asyncio
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import aiohttp
+import nats
+import psutil
+import psycopg
+import pytest
+
+from tests.support.processes import ROOT, eventually, free_port, run, serving
+from tests.support.workspace import SECRET, Workspace, direct
+
+
+def assert_one_message(finished, *words):
+    assert (finished.status, len(finished.err.splitlines())) == (1, 1), finished.err
+    for word in words:
+        assert word in finished.err
+
+
+async def all_gone(processes):
+    return not any(each.is_running() and each.status() != "zombie" for each in processes)
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "kill -9", "kill -9 of all", "kill -9 but the servers"])
+async def test_private_servers_stop_with_letopis_and_a_restart_keeps_everything(tmp_path, how):
+    variables = {"DATA_DIR": tmp_path / "данные 1", "SERVER_SECRET": SECRET}
+    async with aiohttp.ClientSession() as http:
+        ws = Workspace(http, lambda: replica.url)
+        async with serving(tmp_path, **variables) as replica:
+            asked = await ws.apply(direct())
+            assert "mock" in asked["reply"]["text"]
+            children = psutil.Process(replica.process.pid).children(recursive=True)
+            assert {"nats-server", "postgres"} <= {child.name() for child in children}
+            for child in children:
+                if how == "kill -9 of all" or (how.endswith("servers") and child.name() == "sh"):
+                    child.kill()
+            status = await replica.stop(signal.SIGINT if how == "Ctrl-C" else signal.SIGKILL)
+            assert status == (0 if how == "Ctrl-C" else -9)
+            if not how.endswith("servers"):
+                await eventually(lambda: all_gone(children))
+        async with serving(tmp_path, **variables) as replica:
+            assert await ws.items("/api/v1/requests") == [asked]
+            assert (await ws.window())["used"] == asked["billedTokens"]
+            assert await replica.stop() == 0
+    await eventually(lambda: all_gone(children))
+
+
+async def test_private_servers_are_closed_to_others_and_sync_every_write(tmp_path):
+    async with serving(tmp_path, DATA_DIR=(data := tmp_path / "data")) as replica:
+        assert not any(path.stat().st_mode & 0o077 for path in (data, *data.iterdir()))
+        credentials = json.loads((data / "nats" / "credentials.json").read_text())
+        assert credentials["password"] not in replica.log.read_text()
+        with pytest.raises(nats.errors.Error, match="Authorization"):
+            await nats.connect(credentials["url"], allow_reconnect=False)
+        await (await nats.connect(credentials.pop("url"), **credentials)).close()
+        with pytest.raises(psycopg.OperationalError, match="password"):
+            port = (data / "postgres" / "port").read_text()
+            await psycopg.AsyncConnection.connect(host="127.0.0.1", port=port, user="letopis")
+        config = json.loads((data / "nats" / "server.conf").read_text())
+        assert config["jetstream"]["sync_interval"] == "always"
+
+        assert_one_message(await run("serve", DATA_DIR=data, PORT=free_port()), "Another Letopis")
+        assert (await run("rebuild", DATA_DIR=data)).status == 0
+        curl = replica.log.read_text().partition("Try it:")[2].partition("\n\n")[0]
+        assert json.loads((await run(curl, command=("sh", "-c"))).out)["status"] == "done"
+
+
+async def test_letopis_stops_and_says_why_when_a_private_server_dies(tmp_path):
+    async with serving(tmp_path, DATA_DIR=tmp_path) as replica:
+        children = psutil.Process(replica.process.pid).children()
+        next(child for child in children if child.name() == "nats-server").kill()
+        assert await replica.process.wait() == 1
+        assert "private nats-server has stopped" in replica.log.read_text().splitlines()[-1]
+
+
+async def test_each_mistake_at_the_start_gets_one_clear_message(site):
+    await site.open_store()
+    nowhere = f"user:hunter2@127.0.0.1:{free_port()}"
+    nats_port = site.variables["NATS_URL"].rpartition(":")[2]
+    (bad_config := site.folder / "bad.yaml").write_text("billing: {defaultTokenLimit: lots}")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for variables, *words in [
+            ({"PORT": taken.getsockname()[1]}, "is in use", "PORT"),
+            ({"MASTER_KEY": "another key, also of 32 characters"}, "MASTER_KEY is not the key"),
+            ({"MASTER_KEY": ""}, "MASTER_KEY is required"),
+            ({"CONFIG_PATH": bad_config}, "billing.defaultTokenLimit", "Expected"),
+            ({"CONFIG_PATH": site.folder / "absent.yaml"}, "absent.yaml", "No such file"),
+            ({"LLM_PROVIDER_IDS": "other"}, "LLM_PROVIDER_IDS", "stand-in"),
+            ({"NATS_URL": f"nats://{nowhere}"}, "NATS_URL", "127.0.0.1"),
+            ({"NATS_URL": f"nats://user:hunter2@127.0.0.1:{nats_port}"}, "user and password"),
+            ({"DATABASE_URL": f"postgresql://{nowhere}/db"}, "DATABASE_URL", "refused"),
+            ({"DATABASE_URL": "hunter2"}, "DATABASE_URL must read"),
+        ]:
+            finished = await site.run("serve", **{"PORT": free_port()} | variables)
+            assert_one_message(finished, *words)
+            assert "hunter2" not in finished.err
+
+
+@pytest.mark.parametrize(
+    ("variable", "version", "words"),
+    [
+        ("NATS_SERVER_PATH", "nats-server: v2.9.10", ["2.9.10", "too old", "2.10 or later"]),
+        ("POSTGRES_PATH", "postgres (PostgreSQL) 14.9", ["14.9", "too old", "15 or later"]),
+        ("NATS_SERVER_PATH", None, ["does not run", "install-servers", "NATS_URL"]),
+    ],
+)
+async def test_a_server_program_that_is_missing_or_too_old(tmp_path, variable, version, words):
+    program = tmp_path / "program"
+    if version:
+        program.write_text(f"#!/bin/sh\necho '{version}'\n")
+        program.chmod(0o755)
+    variables = {"DATA_DIR": tmp_path, "PORT": free_port(), variable: program}
+    assert_one_message(await run("serve", **variables), *words)
+
+
+async def test_each_role_runs_in_a_process_of_its_own(site):
+    await asyncio.gather(*(site.start(MODE=m) for m in ("event-router", "LLM-Router", "projector")))
+    await site.start(MODE="api")
+    ws = site.workspace()
+    asked = await ws.apply(direct())
+    assert await ws.items("/api/v1/requests") == [asked]
+
+
+async def test_token_prints_a_token_that_works(shared_site, ws):
+    who = ("token", "--workspace", ws.name, "--user", "ann")
+    plain, admin = await shared_site.run(*who), await shared_site.run(*who, "--permission", "admin")
+    assert (await ws.call("GET", "/api/v1/settings", token=plain.out.strip())).status == 403
+    assert (await ws.call("GET", "/api/v1/settings", token=admin.out.strip())).status == 200
+    assert_one_message(
+        await shared_site.run("token", "--workspace", "a.b", "--user", "x"), "workspace"
+    )
+
+
+async def test_chat_shows_each_reply_its_cost_and_what_is_left(shared_site, ws):
+    port = shared_site.replicas[-1].port
+    typed = b"one\r\n\n[red]two\x1b[2J\n"
+    chat = await shared_site.run("chat", "--workspace", ws.name, stdin=typed, PORT=port)
+    second, first = await ws.charges()
+    lines = chat.out.splitlines()
+    assert (chat.status, lines[0], lines[2]) == (0, "Re: one", "Re: [red]two[2J")
+    assert f"{second['billedTokens']} tokens billed" in lines[3]
+    assert f"{1_000_000 - first['billedTokens'] - second['billedTokens']:,} left" in lines[3]
+
+    refused = await shared_site.run("chat", "--level", "ultra", "hi", PORT=port)
+    assert_one_message(refused, "unknown_level")
+    assert_one_message(await shared_site.run("chat", "hi", PORT=free_port()), "No Letopis answers")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+async def test_installed_outside_the_checkout_it_does_the_same_job(tmp_path, source):
+    def shell(*command, **options):
+        subprocess.run(command, check=True, capture_output=True, cwd=tmp_path, **options)
+
+    def install():
+        uv, copy = Path(sys.executable).with_name("uv"), tmp_path / "source"
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+        if source == "wheel":
+            shell(uv, "build", "--wheel", "--out-dir", "dist", copy)
+            [package] = (tmp_path / "dist").glob("*.whl")
+        else:
+            author = ("-c", "user.name=test", "-c", "user.email=test@example.com")
+            for command in (("init",), ("add", "."), (*author, "commit", "-m", "Test")):
+                shell("git", "-C", copy, *command)
+            package = f"git+{copy.as_uri()}"
+        shell(
+            uv,
+            "export",
+            "--frozen",
+            "--no-emit-project",
+            "--no-hashes",
+            "--project",
+            copy,
+            "-o",
+            "pins",
+        )
+        shell(uv, "venv", "--python", sys.executable, "env")
+        shell(uv, "pip", "install", "--python", "env", "--constraints", "pins", package)
+        shutil.rmtree(copy)
+
+    await asyncio.to_thread(install)
+    command, data = [tmp_path / "env" / "bin" / "letopis"], tmp_path / "data"
+    async with serving(tmp_path, command, DATA_DIR=data) as replica:
+        chat = await run("chat", "Hello", command=command, DATA_DIR=data, PORT=replica.port)
+        assert "mock provider" in chat.out
+        assert "tokens billed" in chat.out

@@ -1,0 +1,92 @@
+"""The append loop and the streams, against a real server."""
+
+import asyncio
+from datetime import UTC, datetime
+
+import pytest
+from nats.js.errors import APIError
+
+from domain.base import Address, Cause
+from domain.errors import Refusal, SetupError, Unavailable
+from domain.ledger.events import TokensPurchased
+from services.store.topology import apply_streams
+
+LEDGER = Address("acme")
+
+
+def add(tokens):
+    return lambda _: [TokensPurchased(datetime.now(UTC), Cause("t", "1", "", None), tokens)]
+
+
+async def test_racing_writers_lose_nothing_and_share_commits(site):
+    stores = [await site.open_store() for _ in range(3)]
+    await asyncio.gather(*(s.ledgers.execute(LEDGER, add(1)) for s in stores for _ in range(1500)))
+    head = await stores[0].ledgers.latest(LEDGER)
+    assert head.state.balance == 4500
+    assert head.number < 20
+
+
+async def test_a_stale_cache_never_decides_a_refusal(site):
+    stale, other = await site.open_store(), await site.open_store()
+    await stale.ledgers.execute(LEDGER, add(1))
+    await other.ledgers.execute(LEDGER, add(99))
+
+    def needs_100(ledger):
+        if ledger.balance < 100:
+            raise Refusal("tokens_exhausted", "")
+        return []
+
+    assert (await stale.ledgers.execute(LEDGER, needs_100)).head.state.balance == 100
+
+
+@pytest.mark.parametrize("lost", ["the answer", "the write", "the write, and another's lands"])
+async def test_an_append_that_gets_no_answer_is_stored_exactly_once(site, monkeypatch, lost):
+    store, other = await site.open_store(), await site.open_store()
+    append = store.broker.append
+
+    async def unanswered(*arguments):
+        monkeypatch.undo()
+        if lost == "the answer":
+            await append(*arguments)
+        if lost != "the write":
+            await other.ledgers.execute(LEDGER, add(10))
+        raise Unavailable("timed out")
+
+    monkeypatch.setattr(store.broker, "append", unanswered)
+    await store.ledgers.execute(LEDGER, add(1))
+    assert (await other.ledgers.latest(LEDGER)).state.balance == (1 if lost == "the write" else 11)
+
+
+async def test_a_cold_load_reads_a_snapshot_and_a_few_commits(site):
+    writer, cold, colder = [await site.open_store() for _ in range(3)]
+    for _ in range(400):
+        written = await writer.ledgers.execute(LEDGER, add(1))
+    sent_before = cold.broker.client.stats["out_msgs"]
+    head = await cold.ledgers.latest(LEDGER)
+    assert cold.broker.client.stats["out_msgs"] - sent_before < 30
+    assert (head.state, head.hash) == (written.head.state, written.head.hash)
+
+    await site.nats.jsm().purge_stream("SNAPSHOTS")
+    assert (await colder.ledgers.latest(LEDGER)).state == head.state
+
+
+@pytest.mark.parametrize("stream", ["LOG", "LEDGER"])
+async def test_the_log_and_the_ledger_cannot_be_purged(site, stream):
+    await site.open_store()
+    with pytest.raises(APIError, match="not permitted"):
+        await site.nats.jsm().purge_stream(stream)
+
+
+async def test_the_start_lifts_a_limit_and_refuses_to_tighten_one(site):
+    broker = (await site.open_store()).broker
+
+    async def update(stream, **changes):
+        config = (await broker.api(f"STREAM.INFO.{stream}"))["config"]
+        await broker.api(f"STREAM.UPDATE.{stream}", config | changes)
+
+    await update("LEDGER", max_msgs=10**6)
+    await apply_streams(broker)
+    assert (await site.nats.jsm().stream_info("LEDGER")).config.max_msgs == -1
+    await update("OUTBOX", max_age=0)
+    with pytest.raises(SetupError, match=r"OUTBOX has max_age 0.*could drop events"):
+        await apply_streams(broker)

@@ -1,0 +1,99 @@
+"""Runs `letopis` as users do: in a process of its own."""
+
+import asyncio
+import os
+import random
+import signal
+import socket
+import sys
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+LETOPIS = (sys.executable, "-P", "-m", "services.cli")
+_PASSED_ON = ("PATH", "HOME", "LD_LIBRARY_PATH", "NATS_SERVER_PATH", "POSTGRES_PATH")
+
+
+def free_port():
+    while True:
+        port = random.SystemRandom().randrange(10_000, 20_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def _environment(variables):
+    inherited = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    return inherited | {"TOKENIZER_DOWNLOAD": "0"} | {k: str(v) for k, v in variables.items()}
+
+
+async def eventually(probe, timeout_s=40):
+    """The first true result of an async probe."""
+    async with asyncio.timeout(timeout_s):
+        while not (result := await probe()):
+            await asyncio.sleep(0.05)
+    return result
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+
+async def run(*arguments, command=LETOPIS, stdin=b"", **variables):
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *command, *arguments, env=_environment(variables), stdin=pipe, stdout=pipe, stderr=pipe
+    )
+    try:
+        out, err = await asyncio.wait_for(process.communicate(stdin), 90)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+    return Finished(process.returncode, out.decode(), err.decode())
+
+
+@dataclass
+class Replica:
+    process: asyncio.subprocess.Process
+    port: int
+    log: Path
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    async def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return await self.process.wait()
+
+
+@asynccontextmanager
+async def serving(folder, command=LETOPIS, **variables):
+    port = free_port()
+    log = folder / f"serve-{port}.log"
+    with log.open("w") as output:
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            "serve",
+            env=_environment({"PORT": port} | variables),
+            stdout=output,
+            stderr=output,
+            cwd=folder,
+        )
+
+    async def is_serving():
+        started = "is serving" in log.read_text()
+        assert started or process.returncode is None, log.read_text()
+        return started
+
+    try:
+        await eventually(is_serving, 90)
+        yield Replica(process, port, log)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+        print(log.read_text())  # pytest shows it when the test has failed

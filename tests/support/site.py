@@ -1,0 +1,110 @@
+"""One installation under test: a nats-server, a database, a stand-in provider and its replicas."""
+
+import secrets
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import aiohttp
+import nats
+import psycopg
+import yaml
+
+from services.bootstrap import open_store
+from services.local_servers.nats import private_nats
+from services.settings.environment import read_environment
+from tests.support.processes import LETOPIS, run, serving
+from tests.support.standin import serve_standin
+from tests.support.workspace import SECRET, Workspace
+
+
+def configuration(endpoint, concurrency=16, timeout_s=60, deadline_s=120):
+    tiny = {"maxContextTokens": 2000, "maxOutputTokens": 200}
+    reasoning = {"outputLimitField": "max_completion_tokens"}
+    provider = {
+        "id": "stand-in",
+        "provider": "openai",
+        "endpoint": endpoint,
+        "endpointConfig": {"apiKey": "sk-test"},
+        "concurrency": concurrency,
+        "timeoutSeconds": timeout_s,
+        "serves": {
+            "low": {"model": "small", "capabilities": {"maxOutputTokens": 1000}},
+            "tiny": {"model": "tiny", "capabilities": tiny},
+            "mid": {"model": "medium"},
+            "pro": {"model": "large", "capabilities": reasoning},
+        },
+    }
+    levels = {
+        "pro": {"order": 10, "label": "Pro", "tokenMultiplier": 9.24},
+        "low": {"order": 0, "label": "Basic", "tokenMultiplier": 1},
+        "tiny": {"order": 1},
+        "mid": {"order": 5, "label": "Medium", "tokenMultiplier": 1.1},
+    }
+    return {"llm": {"models": levels, "providers": [provider], "deadlineSeconds": deadline_s}}
+
+
+class Site:
+    def __init__(self, stack, folder, standin, http, client, variables):
+        self._stack = stack
+        self.folder = folder
+        self.standin = standin
+        self.http = http
+        self.nats = client
+        self.variables = variables
+        self.replicas = []
+
+    def configure(self, **options):
+        config = configuration(self.standin.url, **options)
+        (self.folder / "letopis.yaml").write_text(yaml.safe_dump(config))
+
+    async def start(self, command=LETOPIS, **variables):
+        replica = serving(self.folder, command, **self.variables | variables)
+        self.replicas.append(await self._stack.enter_async_context(replica))
+        return self.replicas[-1]
+
+    async def run(self, *arguments, **options):
+        return await run(*arguments, **self.variables | options)
+
+    async def open_store(self):
+        """Another process's view of the same servers, with caches of its own."""
+        store, _ = await self._stack.enter_async_context(
+            open_store(read_environment(self.variables))
+        )
+        return store
+
+    def workspace(self):
+        return Workspace(self.http, lambda: self.replicas[-1].url, self.nats)
+
+    async def sql(self, statement):
+        return await sql(self.variables["DATABASE_URL"], statement)
+
+
+async def sql(url, statement):
+    async with await psycopg.AsyncConnection.connect(url, autocommit=True) as connection:
+        cursor = await connection.execute(statement)
+        return await cursor.fetchall() if cursor.description else None
+
+
+@asynccontextmanager
+async def open_site(folder, postgres_url):
+    async with AsyncExitStack() as stack:
+        database = f"site_{secrets.token_hex(4)}"
+        await sql(postgres_url, f"CREATE DATABASE {database}")
+        nats_stack = await stack.enter_async_context(AsyncExitStack())
+        server = await nats_stack.enter_async_context(private_nats(folder))
+        standin = await stack.enter_async_context(serve_standin())
+        connector = aiohttp.TCPConnector(limit=0)
+        http = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
+        client = await nats.connect(server.url)
+        stack.push_async_callback(client.close)
+        variables = {
+            "NATS_URL": server.url,
+            "DATABASE_URL": f"{postgres_url.rpartition('/')[0]}/{database}",
+            "SERVER_SECRET": SECRET,
+            "MASTER_KEY": "a master key of more than 32 characters",
+            "CONFIG_PATH": str(folder / "letopis.yaml"),
+            "DATA_DIR": str(folder),
+        }
+        site = Site(stack, folder, standin, http, client, variables)
+        site.nats_server, site.stop_nats = server, nats_stack.aclose
+        site.configure()
+        yield site
