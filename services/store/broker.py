@@ -157,7 +157,7 @@ async def _dial(url: str) -> Client:
             error_cb=on_error,
             disconnected_cb=on_disconnect,
             max_reconnect_attempts=2,
-            reconnect_time_wait=0.5,
+            reconnect_time_wait=1,
             ping_interval=5,
         )
     except (nats.errors.Error, OSError, ValueError):

@@ -1,0 +1,114 @@
+"""Starts the systems that are measured, each on loopback, and watches their memory."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import aiohttp
+import psutil
+import yaml
+
+from tests.support.processes import LETOPIS, ROOT, eventually, free_port
+from tests.support.workspace import SECRET
+
+LITELLM_VERSION = "1.108.22"
+LITELLM_KEY = "sk-benchmark-key-of-no-value"
+LITELLM_HOME = ROOT / ".tools" / f"litellm-{LITELLM_VERSION}"
+
+
+class System:
+    def __init__(self, process, port):
+        self.process = psutil.Process(process.pid)
+        self.url = f"http://127.0.0.1:{port}"
+        self.peak_mb = {}  # by pid: (name, resident megabytes)
+
+    def processes(self):
+        return [self.process, *self.process.children(recursive=True)]
+
+    def sample_memory(self):
+        for each in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                now = (each.name(), each.memory_info().rss / 1e6)
+                self.peak_mb[each.pid] = max(self.peak_mb.get(each.pid, now), now)
+
+    def largest_by_name(self):
+        return {name: round(mb) for name, mb in sorted(self.peak_mb.values()) if mb > 10}
+
+
+@asynccontextmanager
+async def _running(folder, command, port, health_path, variables=None):
+    async def is_up():
+        assert process.poll() is None, log.read_text()
+        with suppress(aiohttp.ClientError):
+            async with aiohttp.request("GET", system.url + health_path) as response:
+                return response.status == 200
+
+    log = folder / f"{port}.log"
+    with log.open("w") as output:
+        environment = os.environ | {key: str(value) for key, value in (variables or {}).items()}
+        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, cwd=ROOT)
+    system = System(process, port)
+    try:
+        await eventually(is_up, 180)
+        yield system
+    finally:
+        process.terminate()
+        await asyncio.to_thread(process.wait)
+
+
+def instant_provider(folder):
+    command = [sys.executable, "-m", "benchmarks.instant_provider", str(port := free_port())]
+    return _running(folder, command, port, "/")
+
+
+def install_litellm():
+    if not (LITELLM_HOME / "bin" / "litellm").exists():
+        print(f"Installing LiteLLM {LITELLM_VERSION} into {LITELLM_HOME}", file=sys.stderr)
+        uv, package = Path(sys.executable).with_name("uv"), f"litellm[proxy]=={LITELLM_VERSION}"
+        subprocess.run(
+            [uv, "venv", "-q", "--clear", "-p", sys.executable, LITELLM_HOME], check=True
+        )
+        subprocess.run([uv, "pip", "install", "-q", "-p", LITELLM_HOME, package], check=True)
+
+
+def litellm(folder, provider):
+    route = {"model": "openai/gpt-4o-mini", "api_base": f"{provider.url}/v1", "api_key": "none"}
+    config = {
+        "model_list": [{"model_name": "low", "litellm_params": route}],
+        "general_settings": {"master_key": LITELLM_KEY},
+    }
+    (path := folder / "litellm.yaml").write_text(yaml.safe_dump(config))
+    command = [LITELLM_HOME / "bin" / "litellm", "--config", path, "--num_workers", "2"]
+    command += ["--host", "127.0.0.1", "--port", str(port := free_port())]
+    variables = {
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_MODE": "PRODUCTION",
+        "LITELLM_LOG": "ERROR",
+    }
+    return _running(folder, command, port, "/health/liveliness", variables)
+
+
+@asynccontextmanager
+async def letopis(folder, provider):
+    """With its default configuration and private servers, as `./run` starts it."""
+    install_litellm()
+    # LiteLLM ships tiktoken's vocabularies, so both count tokens the same way, with no download.
+    [vocabularies] = LITELLM_HOME.glob("lib/*/site-packages/litellm/litellm_core_utils/tokenizers")
+    variables = {
+        "PORT": (port := free_port()),
+        "DATA_DIR": folder / "data",
+        "SERVER_SECRET": SECRET,
+        "OPENAI_BASE_URL": f"{provider.url}/v1",
+        "TIKTOKEN_CACHE_DIR": vocabularies,
+        "TOKENIZER_DOWNLOAD": 0,
+    }
+    variables |= dict.fromkeys(["NATS_URL", "DATABASE_URL", "CONFIG_PATH", "OPENAI_MODEL"], "")
+    variables["OPENAI_API_KEY"] = ""
+    async with _running(folder, [*LETOPIS, "serve"], port, "/readyz", variables) as system:
+        system.credentials = json.loads((folder / "data/nats/credentials.json").read_text())
+        system.variables = variables
+        yield system
