@@ -29,6 +29,15 @@ class System:
     def processes(self):
         return [self.process, *self.process.children(recursive=True)]
 
+    def cpu_s(self):
+        return sum(sum(each.cpu_times()[:2]) for each in self.processes())
+
+    async def until_idle(self):
+        before = None
+        while before is None or self.cpu_s() - before > 0.2:
+            before = self.cpu_s()
+            await asyncio.sleep(1)
+
     def sample_memory(self):
         for each in self.processes():
             with suppress(psutil.NoSuchProcess):
@@ -84,6 +93,8 @@ def litellm(folder, provider):
     (path := folder / "litellm.yaml").write_text(yaml.safe_dump(config))
     command = [LITELLM_HOME / "bin" / "litellm", "--config", path, "--num_workers", "2"]
     command += ["--host", "127.0.0.1", "--port", str(port := free_port())]
+    # By default a worker that is slow to start is killed, again and again, and one serves alone.
+    command += ["--timeout_worker_healthcheck", "300"]
     variables = {
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_MODE": "PRODUCTION",

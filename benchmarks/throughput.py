@@ -120,34 +120,38 @@ async def main(seconds, rounds, with_litellm):
         paths["Letopis, HTTP"] = letopis, http_client(http, letopis, by_http), by_http.window
         paths["Letopis, NATS"] = letopis, await enter(nats_client(letopis, by_nats)), by_nats.window
 
-        rates, medians = ({name: [] for name in paths} for _ in range(2))
+        rates, medians, cores = ({name: [] for name in paths} for _ in range(3))
         answered = dict.fromkeys(paths, 0)
         for round_number in range(rounds + 1):  # the first is a warm-up
             for name, (system, ask, settled) in paths.items():
+                for each, *_ in paths.values():
+                    await each.until_idle()
+                cpu_s = system.cpu_s()
                 busy, elapsed = await measure(system, ask, 64, seconds, settled)
+                cpu_s = system.cpu_s() - cpu_s
                 alone, _ = await measure(system, ask, 1, seconds / 5, settled)
                 answered[name] += len(busy) + len(alone)
                 if round_number:
                     rates[name].append(len(busy) / elapsed)
+                    cores[name].append(cpu_s / elapsed)
                     medians[name].append(statistics.median(alone) * 1000)
 
         for name, ws in (("Letopis, HTTP", by_http), ("Letopis, NATS", by_nats)):
             assert (await ws.window())["used"] == answered[name] * TOKENS, "the ledger is off"
-        report(rates, medians, {name: system for name, (system, *_) in paths.items()})
+        report(rates, medians, cores, {name: system for name, (system, *_) in paths.items()})
 
 
-def report(rates, medians, running):
+def report(rates, medians, cores, running):
     base_rates, base_medians = next(iter(rates.values())), next(iter(medians.values()))
-    print(
-        "| | Requests/s, 64 at once | Ratio (range over rounds) | Median, one at a time | Ratio |"
-    )
-    print("|---|---|---|---|---|")
+    print("| | Requests/s | Ratio (range) | Cores busy | Median, one at a time | Ratio |")
+    print("|---|---|---|---|---|---|")
     for name in rates:
         ratios = [own / base for own, base in zip(rates[name], base_rates, strict=True)]
         median = statistics.median(medians[name])
         print(
             f"| {name} | {statistics.median(rates[name]):.0f} "
             f"| {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
+            f"| {statistics.median(cores[name]):.1f} "
             f"| {median:.1f} ms | {median / statistics.median(base_medians):.2f} |"
         )
     for name, system in {name.partition(",")[0]: each for name, each in running.items()}.items():

@@ -20,6 +20,11 @@ def _key(conversation_id: str, key: MessageKey) -> str:
     return msgspec.json.encode((conversation_id, *key)).decode()
 
 
+def _thread(conversation_id: str, thread_id: str | None) -> str:
+    # One column, so that each query has just one index to choose, whatever the statistics say.
+    return msgspec.json.encode((conversation_id, thread_id)).decode()
+
+
 def _keys(recorded: Recorded[Event]) -> list[str]:
     key = transcript.key_of(recorded.event)
     return [_key(recorded.address.key, key)] if key else []
@@ -32,7 +37,7 @@ MESSAGES = Table(
     transcript.evolve,
     columns={
         "conversation_id": ('text COLLATE "C"', lambda message: message.conversation_id),
-        "thread_id": ('text COLLATE "C"', lambda message: message.thread_id or ""),
+        "thread": ('text COLLATE "C"', lambda m: _thread(m.conversation_id, m.thread_id)),
         "position": ("bigint", lambda message: message.position),
         "at": ("timestamptz", lambda message: message.at),
         "is_reply": ("boolean", lambda message: message.role == "assistant"),
@@ -40,7 +45,7 @@ MESSAGES = Table(
     },
     indexes=[
         "(workspace, conversation_id, position)",
-        "(workspace, conversation_id, thread_id, at, position)",
+        "(workspace, thread, at, position)",
     ],
 )
 
@@ -48,7 +53,11 @@ MESSAGES = Table(
 async def list_messages(
     database: Database, workspace: str, conversation_id: str, thread_id: str | None, paging: Paging
 ) -> Page[Message]:
-    filters = {"conversation_id =": conversation_id, "thread_id =": thread_id, "size >": 0}
+    filters: dict[str, object] = {"size >": 0}
+    if thread_id:
+        filters["thread ="] = _thread(conversation_id, thread_id)
+    else:
+        filters["conversation_id ="] = conversation_id
     return await MESSAGES.page(database, workspace, filters, paging, newest_first=False)
 
 
@@ -67,8 +76,7 @@ async def history(
     messages = f"{database.schema}.messages"
     params = {
         "workspace": workspace,
-        "conversation": question.conversation_id,
-        "thread": question.thread_id or "",
+        "thread": _thread(question.conversation_id, question.thread_id),
         "since": "-infinity" if question.thread_id else since,
         "own": own,
         "named": named,
@@ -84,8 +92,7 @@ async def history(
         SELECT body FROM (
             SELECT body, sum(size) OVER (ORDER BY at DESC, position DESC) - size AS newer_bytes
             FROM {messages}
-            WHERE workspace = %(workspace)s AND conversation_id = %(conversation)s
-              AND thread_id = %(thread)s AND at >= %(since)s AND size > 0
+            WHERE workspace = %(workspace)s AND thread = %(thread)s AND at >= %(since)s AND size > 0
               AND (is_reply OR position < ALL (
                   SELECT position FROM {messages}
                   WHERE workspace = %(workspace)s AND key = %(own)s))

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from domain.base import Event, Recorded
 from domain.errors import Unavailable
 from projections.database import Database
-from projections.schema import TABLES_BY_STREAM, create_if_missing
+from projections.schema import TABLES_BY_STREAM, analyse, create_if_missing
 
 # The events of consecutive commits, by the commit's sequence. It is empty when the stream is idle.
 Batch = Mapping[int, list[Recorded[Event]]]
@@ -63,6 +63,7 @@ async def rebuild(
     await create_if_missing(live)
     await create_if_missing(fresh)
     await catch_up()
+    await analyse(fresh)
     await catch_up()  # with what was written meanwhile, to keep the pause below short
     async with live.connection() as connection, connection.transaction():
         # Pauses the projectors but no reader, so that no read goes back in time at the swap.

@@ -53,3 +53,9 @@ async def create_if_missing(database: Database) -> None:
                 await connection.execute(_definition(database.schema))
     except InsufficientPrivilege:
         raise SetupError("The user in DATABASE_URL needs CREATE on that database.") from None
+
+
+async def analyse(database: Database) -> None:
+    """Gives the planner its statistics now, not whenever autovacuum comes by."""
+    async with database.connection() as connection:
+        await connection.execute("".join(f"ANALYZE {database.schema}.{t.name};" for t in _TABLES))

@@ -1,5 +1,6 @@
 """The `letopis` command. Each subcommand imports what it needs, so the light ones are quick."""
 
+import gc
 import sys
 from datetime import timedelta
 from typing import get_args
@@ -27,6 +28,8 @@ def serve() -> None:
     from services.telemetry import configure_logging
 
     configure_logging()
+    gc.freeze()  # the collector need not walk the imported modules again and again
+    gc.set_threshold(20_000)
     uvloop.run(bootstrap.serve(read_variables(), print_banner))
 
 

@@ -81,7 +81,7 @@ class ContextBuilder:
         """What the projection holds, and on top of it the commits that it has not reached."""
         projected: list[Message] = []
         sequence = 0
-        if not head.tail_is_whole:
+        if head.before_tail:
             database, workspace = self._store.database, head.address.workspace
             projected, sequence = await history(database, workspace, question, since, tokens)
         messages = {message.key: message for message in projected}

@@ -8,6 +8,7 @@ from typing import NoReturn
 import tiktoken
 import tiktoken.load
 from eventsourcing.application import LRUCache
+from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS  # type: ignore[import-untyped]
 
 from services.settings.config import ServedModel
 from services.telemetry import log
@@ -26,6 +27,13 @@ def _vocabulary_of(served: ServedModel) -> str | None:
 
 def _refuse_download(blobpath: str) -> NoReturn:
     raise PermissionError("TOKENIZER_DOWNLOAD is 0")
+
+
+def _load_vocabulary(name: str) -> tiktoken.Encoding:
+    arguments = ENCODING_CONSTRUCTORS[name]()
+    encoding = tiktoken.Encoding(**arguments)
+    arguments["mergeable_ranks"].clear()  # up to 27 MB that only pickling would read again
+    return encoding
 
 
 class Tokenizer:
@@ -60,7 +68,7 @@ def load_tokenizers(
     def load() -> None:
         for name in filter(None, tokenizers):
             try:
-                tokenizers[name].encoding = tiktoken.get_encoding(name)
+                tokenizers[name].encoding = _load_vocabulary(name)
             except Exception as error:
                 reason = type(error).__name__
                 log.info("No vocabulary, so tokens are bounded by bytes", name=name, reason=reason)

@@ -23,6 +23,7 @@ LEDGER = Aggregate(
     ledger.evolve,
     LedgerEvent,
     cached=4000,
+    snapshot_every=64,
 )
 CONVERSATION = Aggregate(
     "LOG",

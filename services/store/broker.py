@@ -39,7 +39,7 @@ class Conflict(Exception):
     """The subject has moved on from the sequence that the writer expected."""
 
 
-class StoredMessage(msgspec.Struct):
+class StoredMessage(msgspec.Struct, frozen=True, gc=False):
     seq: int
     data: bytes = b""
 
@@ -56,6 +56,14 @@ class _Reply(msgspec.Struct):
 
 
 _REPLY = msgspec.json.Decoder(_Reply)
+
+
+class _Client(Client):
+    def _build_message(self, sid: int, subject: bytes, *rest: Any, **named: Any) -> Any:
+        # nats-py stops reading for good at a subject that is not UTF-8, and any publisher can
+        # put one into the inbox.
+        subject = subject.decode(errors="replace").encode()
+        return super()._build_message(sid, subject, *rest, **named)
 
 
 class Broker:
@@ -134,7 +142,7 @@ async def connect(url: str) -> AsyncIterator[Broker]:
 
 
 async def _dial(url: str) -> Client:
-    client, servers = Client(), [each.strip() for each in url.split(",")]
+    client, servers = _Client(), [each.strip() for each in url.split(",")]
     errors: list[str] = []
 
     async def on_error(error: Exception) -> None:

@@ -1,7 +1,7 @@
 """Reads aggregates: from the cache, else from a snapshot and the few commits after it."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -19,8 +19,6 @@ from domain.errors import Unavailable
 from services.store import commits
 from services.store.broker import Broker, StoredMessage
 
-SNAPSHOT_EVERY = 64  # commits
-
 S = TypeVar("S")
 E = TypeVar("E", bound=Event)
 
@@ -34,12 +32,11 @@ class Aggregate(Generic[S, E]):
     events: Any  # the union that E stands for
     cached: int  # how many are kept in memory
     tail_bytes: int = 2048  # of each one's latest commits
+    snapshot_every: int = 16  # commits
 
 
 class Stored(Struct, frozen=True):
     sequence: int
-    previous_sequence: int
-    size: int
     events: list[Recorded[Event]]
 
 
@@ -51,12 +48,9 @@ class Head(Struct, Generic[S], frozen=True):
     sequence: int = 0
     number: int = 0
     hash: str | None = None
-    tail: tuple[Stored, ...] = ()
+    tail: tuple[StoredMessage, ...] = ()  # left encoded, so that `tail_bytes` bounds its memory
+    before_tail: int = 0  # the sequence of the last commit that is not in it
     confirmed_at: float = -inf  # when, on the monotonic clock, it was last known to be the latest
-
-    @property
-    def tail_is_whole(self) -> bool:
-        return len(self.tail) == self.number
 
 
 class _Snapshot(Struct, Generic[S], frozen=True):
@@ -102,7 +96,7 @@ class Reader(Generic[S, E]):
             raise Unavailable(f"{self.aggregate.stream} has lost commits that it once held.")
         if last and last.seq > head.sequence:
             commit = self._commits.decode(last.data)
-            if commit.number - head.number > SNAPSHOT_EVERY:
+            if commit.number - head.number > self.aggregate.snapshot_every:
                 head = await self._from_snapshot(head)
             while head.sequence < commit.previous_sequence:
                 head = self._fold(head, await self._message_after(address, head.sequence))
@@ -112,26 +106,22 @@ class Reader(Generic[S, E]):
 
     async def commits_after(self, head: Head[S], sequence: int) -> AsyncIterator[Stored]:
         """Those up to `head`, from its tail as far as that reaches back."""
-        before_tail = head.tail[0].previous_sequence if head.tail else head.sequence
-        while sequence < before_tail:
+        while sequence < head.before_tail:
             message = await self._message_after(head.address, sequence)
-            commit, sequence = self._commits.decode(message.data), message.seq
-            events = commits.recorded(head.address, sequence, commit.events)
-            yield Stored(sequence, commit.previous_sequence, len(message.data), events)
-        for stored in head.tail:
-            if stored.sequence > sequence:
-                yield stored
+            sequence = message.seq
+            yield self._decoded(head.address, message)
+        for message in head.tail:
+            if message.seq > sequence:
+                yield self._decoded(head.address, message)
 
-    def advance(
-        self, head: Head[S], sequence: int, data: bytes, events: Sequence[Event], state: S
-    ) -> Head[S]:
-        recorded = commits.recorded(head.address, sequence, events)
-        tail = [*head.tail, Stored(sequence, head.sequence, len(data), recorded)]
-        excess = sum([stored.size for stored in tail]) - self.aggregate.tail_bytes
+    def advance(self, head: Head[S], message: StoredMessage, state: S) -> Head[S]:
+        tail, before_tail = [*head.tail, message], head.before_tail
+        excess = sum([len(each.data) for each in tail]) - self.aggregate.tail_bytes
         while excess > 0:
-            excess -= tail.pop(0).size
-        number = head.number + 1
-        return Head(head.address, state, sequence, number, commits.hash_of(data), tuple(tail))
+            dropped = tail.pop(0)
+            excess, before_tail = excess - len(dropped.data), dropped.seq
+        number, digest = head.number + 1, commits.hash_of(message.data)
+        return Head(head.address, state, message.seq, number, digest, tuple(tail), before_tail)
 
     def remember(self, head: Head[S]) -> Head[S]:
         known = self.cached(head.address)
@@ -152,7 +142,8 @@ class Reader(Generic[S, E]):
             with suppress(msgspec.DecodeError):  # another release's is of no use
                 found = self._snapshots.decode(message.data)
                 if found.shape == self._shape and found.sequence > head.sequence:
-                    return Head(head.address, found.state, found.sequence, found.number, found.hash)
+                    place = found.sequence, found.number, found.hash
+                    return Head(head.address, found.state, *place, before_tail=found.sequence)
         return head
 
     async def _message_after(self, address: Address, sequence: int) -> StoredMessage:
@@ -161,10 +152,14 @@ class Reader(Generic[S, E]):
             return message
         raise Unavailable(f"{subject} has no commit after {sequence}, though it should.")
 
+    def _decoded(self, address: Address, message: StoredMessage) -> Stored:
+        events = self._commits.decode(message.data).events
+        return Stored(message.seq, commits.recorded(address, message.seq, events))
+
     def _fold(self, head: Head[S], message: StoredMessage) -> Head[S]:
         commit: commits.Commit[Any] = self._commits.decode(message.data)
         if (commit.previous_sequence, commit.previous_hash) != (head.sequence, head.hash):
             subject = self.aggregate.subject(head.address)
             raise Unavailable(f"The chain of {subject} is broken at sequence {message.seq}.")
         state = reduce(self.aggregate.evolve, commit.events, head.state)
-        return self.advance(head, message.seq, message.data, commit.events, state)
+        return self.advance(head, message, state)

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from domain.base import Address
 from domain.errors import Refusal, Unavailable
 from services.store import commits
-from services.store.broker import Broker, Conflict
-from services.store.reader import SNAPSHOT_EVERY, Aggregate, E, Head, Reader, S
+from services.store.broker import Broker, Conflict, StoredMessage
+from services.store.reader import Aggregate, E, Head, Reader, S
 from services.telemetry import pause_after, report
 
 
@@ -98,7 +98,7 @@ class Repository(Reader[S, E]):
         sound = [each for each in draft.decisions if each[0].asked_at <= head.confirmed_at]
         for command, decision in sound:
             _resolve(command, decision, head)
-        if draft.events and head.number % SNAPSHOT_EVERY == 0:
+        if draft.events and head.number % self.aggregate.snapshot_every == 0:
             await self.save_snapshot(head)
         return len(sound) == len(draft.decisions)
 
@@ -141,7 +141,7 @@ class Repository(Reader[S, E]):
         except Unavailable as error:
             report("A write is waiting", error)
             sequence = await self._resolve_doubt(subject, data, head.sequence)
-        written = self.advance(head, sequence, data, draft.events, draft.state)
+        written = self.advance(head, StoredMessage(sequence, data), draft.state)
         written = replace(written, confirmed_at=sent_at)
         self.remember(written)
         return written

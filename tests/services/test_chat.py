@@ -107,6 +107,8 @@ async def test_a_thread_sees_itself_its_root_and_the_reply_to_that(ws, standin, 
     request = await ws.apply(mention(text := unique("q"), threadId="root"))
     assert spoken(standin.last(text)) == ["ann: root", "reply", "ann: old", f"ann: {text}"]
     assert request["threadId"] == "root"
+    listed = await ws.items("/api/v1/conversations/general/messages?threadId=root")
+    assert [each["text"] for each in listed] == ["old", text, request["reply"]["text"]]
 
 
 @pytest.mark.parametrize("filler", [0, 60], ids=["from the log", "from the projection"])

@@ -5,6 +5,7 @@ import pytest
 from domain.errors import SetupError
 from services.settings.environment import read_environment
 from services.settings.loading import load_config, load_templates
+from tests.support.processes import ROOT
 
 CONFIG = """\
 llm:
@@ -116,3 +117,8 @@ def test_an_operator_replaces_a_prompt(tmp_path):
 def test_a_bad_variable_is_named(name, value):
     with pytest.raises(SetupError, match=name):
         read_environment({name: value})
+
+
+def test_the_documented_example_loads(load):
+    example = (ROOT / "docs" / "running.md").read_text().partition("```yaml")[2].partition("```")[0]
+    assert [level.id for level in load(example).llm.levels().in_order()] == ["low", "pro"]

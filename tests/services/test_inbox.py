@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -139,6 +140,18 @@ async def test_a_bad_workspace_id_is_rejected_under_its_own_name(ws):
     await ws.publish(direct())
     [rejected] = await ws.outbox(at_least=1)
     assert "workspace" in rejected["error"]["message"]
+
+
+async def test_a_subject_that_is_not_utf8_stops_nothing(shared_site, ws):
+    server = urlsplit(shared_site.variables["NATS_URL"])
+    login = json.dumps({"user": server.username, "pass": server.password, "verbose": False})
+    reader, writer = await asyncio.open_connection(server.hostname, server.port)
+    writer.write(f"CONNECT {login}\r\nPUB ai.in.{ws.name}я 2\r\n{{}}\r\nPING\r\n".encode("cp1251"))
+    await reader.readuntil(b"PONG")
+    writer.close()
+    assert (await ws.apply(direct()))["status"] == "done"
+    ws.name += "\N{REPLACEMENT CHARACTER}"
+    assert len(await ws.outbox("event.rejected", at_least=1)) == 1
 
 
 async def test_a_message_that_contradicts_its_conversation_is_refused(ws):
