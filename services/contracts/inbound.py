@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -181,6 +182,8 @@ InboundEvent = (
     | TokensPurchased
 )
 _EVENT: msgspec.json.Decoder[InboundEvent] = msgspec.json.Decoder(InboundEvent)
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_WHOLE_NUMBER = re.compile(rb'([0-9]+)\.0|"(0|[1-9][0-9]*)"')
 _TYPES = ", ".join(each.__struct_config__.tag for each in get_args(InboundEvent))
 _HINTS = {"`$.type`": f" Types: {_TYPES}.", "`$.kind`": " Kinds: direct, channel."}
 
@@ -193,7 +196,23 @@ def decode_event(data: bytes) -> InboundEvent:
     if len(data) > MAX_EVENT_BYTES:
         message = f"The event takes {len(data)} bytes, and the limit is {MAX_EVENT_BYTES}."
         raise Refusal("too_large", message)
-    return decode_json(_EVENT, data)
+    try:
+        return decode_json(_EVENT, data)
+    except Refusal:
+        return decode_json(_EVENT, _tidied(data))
+
+
+def _tidied(data: bytes) -> bytes:
+    """Mends the spellings that have one meaning only, such as `Direct`, `500.0` and `"500"`."""
+    fields = decode_json(_FIELDS, data)
+    for name in fields.keys() & {"type", "kind"}:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            word = msgspec.json.decode(fields[name], type=str).strip().lower()
+            fields[name] = msgspec.Raw(msgspec.json.encode(word))
+    for name in fields.keys() & {"tokens", "tokenLimit"}:
+        if whole := _WHOLE_NUMBER.fullmatch(bytes(fields[name])):
+            fields[name] = msgspec.Raw(whole[1] or whole[2])
+    return msgspec.json.encode(fields)
 
 
 def decode_json(decoder: msgspec.json.Decoder[T], data: bytes) -> T:

@@ -20,6 +20,8 @@ BYTES_PER_TOKEN = 4  # about right for English and, at two bytes a letter, for R
 
 
 def _vocabulary_of(served: ServedModel) -> str | None:
+    if served.capabilities.tokenizer == "bytes":
+        return None
     with suppress(KeyError):
         return served.capabilities.tokenizer or tiktoken.encoding_name_for_model(served.model)
     return None

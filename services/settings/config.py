@@ -15,7 +15,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 ProviderKind = Literal["mock", "openai"]
 OutputLimitField = Literal["max_tokens", "max_completion_tokens"]
-Vocabulary = Literal["o200k_base", "cl100k_base"]
+Vocabulary = Literal["o200k_base", "cl100k_base", "bytes"]
 
 
 class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):

@@ -169,6 +169,17 @@ async def test_an_event_saved_on_windows_with_unknown_fields_is_read(ws):
     assert [reply["text"] for reply in await ws.outbox(at_least=2)] == ["Re: one", "Re: two"]
 
 
+async def test_a_spelling_with_one_meaning_is_the_same_event(ws):
+    purchase, question = event("tokens.purchased", tokens=500), direct()
+    await ws.apply(purchase | {"tokens": 500.0}, purchase | {"tokens": "500"}, purchase)
+    assert (await ws.window())["balance"] == 500
+    asked = await ws.apply(question | {"type": "Message.Posted", "kind": "DIRECT "})
+    assert asked == await ws.apply(question)
+    for ambiguous in ("1.000", "1,000", 0.5):
+        answer = await ws.post(event("tokens.purchased", tokens=ambiguous))
+        assert answer.refusal == (400, "invalid_event")
+
+
 async def test_an_absent_field_is_left_alone_and_null_clears_it(ws):
     await ws.apply(
         event("settings.changed", level="mid", language="ru", sharedPrompt="Hi"),
