@@ -7,6 +7,7 @@ folder=$1
 shift
 work=$(mktemp -d)
 trap 'rm -rf "$work" "$folder.partial"' EXIT
+trap 'exit 1' HUP INT TERM # dash skips the line above when a signal ends it
 mkdir -p "$work/lists/partial" "$work/archives/partial"
 cd "$work/archives"
 
