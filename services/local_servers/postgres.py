@@ -64,6 +64,11 @@ def _access(clusters: Path, program: Found) -> Iterator[tuple[str, dict[str, Any
     if os.geteuid():
         yield str(clusters), options
         return
+    if not Path("/proc/self/fd").is_dir():  # as on macOS
+        raise SetupError(
+            "As root, the private PostgreSQL needs /proc. "
+            "Run Letopis as another user, or set DATABASE_URL."
+        )
     if clusters.stat().st_uid == 0:
         accounts = {account.pw_name: account for account in pwd.getpwall()}
         account = accounts.get("postgres") or pwd.getpwnam("nobody")

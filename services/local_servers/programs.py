@@ -88,6 +88,8 @@ class Program:
             return
         if on_path := shutil.which(self.executable):
             yield Path(on_path).resolve(), {}
+        if brew := shutil.which("brew"):  # it keeps PostgreSQL off PATH, and may be anywhere
+            yield Path(brew).parent.parent / "opt" / self.homebrew / "bin" / self.executable, {}
         for root in (Path("/"), _OWN_TOOLS / self.executable, _SHARED_TOOLS / self.executable):
             libraries = [*root.glob("usr/lib/*-linux-gnu*"), *root.glob("lib/*-linux-gnu*")]
             variables = {"LD_LIBRARY_PATH": ":".join(map(str, libraries))} if root.name else {}
