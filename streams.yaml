@@ -47,24 +47,17 @@ streams:
     duplicate_window: 120
 
 consumers:
-  # One for each partition, and also its lease: a work queue refuses a second consumer of the same
-  # subjects, and the server removes this one once its reader has gone quiet.
-  inbox:
-    stream: INBOX
-    config: {ack_policy: explicit, ack_wait: 4, inactive_threshold: 3, mem_storage: true}
-  # One for each provider, whose concurrency becomes max_ack_pending.
-  provider:
-    stream: WORK
-    config: {ack_policy: explicit, ack_wait: 10}
-  # Jobs wait here, where waiting takes no provider's slot.
-  parking:
-    stream: WORK
-    config: {ack_policy: explicit, ack_wait: 10, max_ack_pending: -1}
-  # One for each reader that follows LOG or LEDGER from a position of its own.
+  # On INBOX, one for each partition. It is also the partition's lease: a work queue refuses a second
+  # consumer of the same subjects, and the server removes this one once its reader has gone quiet.
+  inbox: {ack_policy: explicit, ack_wait: 4, inactive_threshold: 3, mem_storage: true}
+  # On WORK, one for each provider, whose concurrency becomes max_ack_pending.
+  provider: {ack_policy: explicit, ack_wait: 10}
+  # On WORK. Jobs wait here, where waiting takes no provider's slot.
+  parking: {ack_policy: explicit, ack_wait: 10, max_ack_pending: -1}
+  # On LOG or LEDGER, one for each reader that follows it from a position of its own.
   feed:
-    config:
-      ack_policy: none
-      deliver_policy: by_start_sequence
-      inactive_threshold: 30
-      mem_storage: true
-      num_replicas: 1
+    ack_policy: none
+    deliver_policy: by_start_sequence
+    inactive_threshold: 30
+    mem_storage: true
+    num_replicas: 1

@@ -32,6 +32,10 @@ class Turn(Value, frozen=True):
     content: str
 
 
+# Stands before a reply whose question is gone: some chat templates must begin with the user.
+LOST_QUESTION = Turn("user", "…")
+
+
 class Prompt(Value, frozen=True):
     turns: list[Turn]
     tokens: int  # never less than the model will count
@@ -92,12 +96,12 @@ def fit(
     system = instructions(templates, briefing)
     used = PROMPT_OVERHEAD_TOKENS + cost(system) + cost(question)
     omitted = templates["omitted"].safe_substitute()
-    room = budget - used - cost(omitted)
+    room = budget - used - cost(omitted) - cost(LOST_QUESTION.content)
     if room < 0:
         raise Refusal(
             "context_exceeded",
             f"The question and the instructions may take {used} tokens, "
-            f"and the model has room for {budget - cost(omitted)}.",
+            f"and the model has room for {used + room}.",
         )
 
     heading = templates["passages"].safe_substitute()
@@ -116,6 +120,10 @@ def fit(
         used, room = used + tokens, room - tokens
     if len(kept) < len(history) or not all_passages:
         system, used = f"{system}\n\n{omitted}", used + cost(omitted)
+
+    if kept and kept[-1].role == "assistant":
+        kept.append(LOST_QUESTION)
+        used += cost(LOST_QUESTION.content)
 
     turns = [Turn("system", system), *reversed(kept), Turn("user", question)]
     return Prompt(_alternating(turns), used, max_output_tokens)
@@ -141,9 +149,7 @@ def _fit_passages(
 
 
 def _alternating(turns: list[Turn]) -> list[Turn]:
-    # Some chat templates refuse two turns in a row from one side, or a first from the assistant.
-    if turns[1].role == "assistant":
-        turns = [turns[0], *turns[next(i for i, t in enumerate(turns) if t.role == "user") :]]
+    # Some chat templates refuse two turns in a row from one side.
     return [
         Turn(role, "\n".join(turn.content for turn in run))
         for role, run in groupby(turns, key=lambda turn: turn.role)

@@ -16,7 +16,7 @@ from domain.errors import SetupError, Unavailable
 
 OLDEST_VERSION = 15
 CONNECT_TIMEOUT_S = 5
-CATCH_UP_TIMEOUT_S = 10
+PATIENCE_S = 10
 
 Connection = AsyncConnection[tuple[Any, ...]]
 Pool = AsyncConnectionPool[Connection]
@@ -66,9 +66,20 @@ class Database:
                 await self.pool.check()  # after a restart, the idle connections are dead too
             raise Unavailable(f"PostgreSQL is not ready ({type(error).__name__}).") from error
 
+    @asynccontextmanager
+    async def transaction(self, idle_limit_s: int) -> AsyncIterator[Connection]:
+        """The server ends it if we fall silent, so that a frozen replica's locks stop no other."""
+        async with self.connection() as connection, connection.transaction():
+            limit = f"SET LOCAL idle_in_transaction_session_timeout = '{idle_limit_s}s'"
+            await connection.execute(limit)
+            yield connection
+
     async def fetch(self, sql: str, params: Mapping[str, object]) -> list[tuple[Any, ...]]:
-        async with self.connection() as connection:
-            return await (await connection.execute(sql, params)).fetchall()
+        try:
+            async with asyncio.timeout(PATIENCE_S), self.connection() as connection:
+                return await (await connection.execute(sql, params)).fetchall()
+        except TimeoutError:
+            raise Unavailable("PostgreSQL did not answer in time.") from None
 
     async def positions(self) -> dict[str, int]:
         """The last sequence of each stream that the projections hold."""
@@ -81,6 +92,6 @@ class Database:
             positions = await self.positions()
             if all(positions[stream] >= sequence for stream, sequence in sequences.items()):
                 return
-            if (waited_s := monotonic() - started) > CATCH_UP_TIMEOUT_S:
+            if (waited_s := monotonic() - started) > PATIENCE_S:
                 raise Unavailable("The projections are behind the log. Is a projector running?")
             await asyncio.sleep(0.004 + waited_s / 10)

@@ -1,13 +1,11 @@
 """The messages of every conversation."""
 
-from datetime import datetime
-
 import msgspec
 
 from domain.base import Event, Recorded
 from domain.conversation import transcript
 from domain.conversation.events import Question
-from domain.conversation.transcript import Message, MessageKey
+from domain.conversation.transcript import Day, Message, MessageKey
 from domain.prompt import MESSAGE_OVERHEAD_TOKENS
 from projections.database import Database
 from projections.table import Page, Paging, Table, escape
@@ -39,13 +37,13 @@ MESSAGES = Table(
         "conversation_id": ('text COLLATE "C"', lambda message: message.conversation_id),
         "thread": ('text COLLATE "C"', lambda m: _thread(m.conversation_id, m.thread_id)),
         "position": ("bigint", lambda message: message.position),
-        "at": ("timestamptz", lambda message: message.at),
+        "turn_at": ("timestamptz", lambda message: message.turn_at),
         "is_reply": ("boolean", lambda message: message.role == "assistant"),
         "size": ("integer", lambda message: len(message.text.data) if message.text else 0),
     },
     indexes=[
         "(workspace, conversation_id, position)",
-        "(workspace, thread, at, position)",
+        "(workspace, thread, turn_at, position)",
     ],
 )
 
@@ -62,7 +60,7 @@ async def list_messages(
 
 
 async def history(
-    database: Database, workspace: str, question: Question, since: datetime, tokens: int
+    database: Database, workspace: str, question: Question, day: Day, tokens: int
 ) -> tuple[list[Message], int]:
     """The messages that a question may see, and the log's sequence that they reflect.
 
@@ -77,7 +75,8 @@ async def history(
     params = {
         "workspace": workspace,
         "thread": _thread(question.conversation_id, question.thread_id),
-        "since": "-infinity" if question.thread_id else since,
+        "since": "-infinity" if question.thread_id else day.start,
+        "until": "infinity" if question.thread_id else day.end,
         "own": own,
         "named": named,
         "count": tokens // MESSAGE_OVERHEAD_TOKENS + 2,
@@ -90,13 +89,14 @@ async def history(
         SELECT body FROM {messages} WHERE workspace = %(workspace)s AND key = ANY(%(named)s)
         UNION ALL
         SELECT body FROM (
-            SELECT body, sum(size) OVER (ORDER BY at DESC, position DESC) - size AS newer_bytes
+            SELECT body, sum(size) OVER (ORDER BY turn_at DESC, position DESC) - size AS newer_bytes
             FROM {messages}
-            WHERE workspace = %(workspace)s AND thread = %(thread)s AND at >= %(since)s AND size > 0
+            WHERE workspace = %(workspace)s AND thread = %(thread)s
+              AND turn_at >= %(since)s AND turn_at < %(until)s AND size > 0
               AND (is_reply OR position < ALL (
                   SELECT position FROM {messages}
                   WHERE workspace = %(workspace)s AND key = %(own)s))
-            ORDER BY at DESC, position DESC LIMIT %(count)s
+            ORDER BY turn_at DESC, position DESC LIMIT %(count)s
         ) AS newest WHERE newer_bytes <= %(bytes)s""",
         {name: escape(value) for name, value in params.items()},
     )

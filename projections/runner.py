@@ -29,7 +29,7 @@ async def project(database: Database, stream: str, feed: Feed, until: int | None
 
 async def _write(database: Database, stream: str, after: int, batch: Batch) -> int:
     positions = f"{database.schema}.positions"
-    async with database.connection() as connection, connection.transaction():
+    async with database.transaction(idle_limit_s=5) as connection:
         lock = "FOR UPDATE" if batch else ""
         cursor = await connection.execute(
             f"SELECT sequence FROM {positions} WHERE stream = %s {lock}", [stream]
@@ -65,7 +65,7 @@ async def rebuild(
     await catch_up()
     await analyse(fresh)
     await catch_up()  # with what was written meanwhile, to keep the pause below short
-    async with live.connection() as connection, connection.transaction():
+    async with live.transaction(idle_limit_s=60) as connection:
         # Pauses the projectors but no reader, so that no read goes back in time at the swap.
         await connection.execute(f"LOCK {live.schema}.positions IN EXCLUSIVE MODE")
         await catch_up()

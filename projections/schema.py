@@ -49,7 +49,7 @@ async def create_if_missing(database: Database) -> None:
         return
     try:
         with suppress(DuplicateSchema, UniqueViolation):  # another replica was quicker
-            async with database.connection() as connection, connection.transaction():
+            async with database.transaction(idle_limit_s=5) as connection:
                 await connection.execute(_definition(database.schema))
     except InsufficientPrivilege:
         raise SetupError("The user in DATABASE_URL needs CREATE on that database.") from None

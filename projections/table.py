@@ -10,6 +10,8 @@ import msgspec
 from domain.base import Event, Recorded
 from projections.database import Connection, Database
 
+PAGE_BYTES = 4 * 1024 * 1024  # a page of long texts ends early
+
 Row = TypeVar("Row")
 Item = TypeVar("Item")
 Columns = Mapping[str, tuple[str, Callable[[Row], object]]]
@@ -121,13 +123,17 @@ class Table(Generic[Row]):
         where = " AND ".join(f"{test} %(p{index})s" for index, test in enumerate(given))
         params = {f"p{index}": escape(value) for index, value in enumerate(given.values())}
         found = await database.fetch(
-            f"""SELECT position, body FROM {database.schema}.{self.name}
-                WHERE {where} AND position IS NOT NULL
-                ORDER BY position {direction} LIMIT {paging.limit + 1}""",
+            f"""SELECT position, CASE WHEN
+                    sum(octet_length(body)) OVER (ORDER BY position {direction})
+                    - octet_length(body) < {PAGE_BYTES} THEN body END
+                FROM (SELECT position, body FROM {database.schema}.{self.name}
+                      WHERE {where} AND position IS NOT NULL
+                      ORDER BY position {direction} LIMIT {paging.limit + 1}) AS page
+                ORDER BY position {direction}""",
             params,
         )
-        shown = found[: paging.limit]
-        cursor = shown[-1][0] if len(found) > paging.limit else None
+        shown = [row for row in found[: paging.limit] if row[1] is not None]
+        cursor = shown[-1][0] if len(found) > len(shown) else None
         return Page([self.decode(body) for _, body in shown], cursor)
 
 

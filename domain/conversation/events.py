@@ -104,6 +104,7 @@ class CallAbandoned(RequestEvent, frozen=True, tag="request.call_abandoned"):
 
 class RequestCompleted(RequestEvent, frozen=True, tag="request.completed"):
     turn_id: str
+    turn_at: datetime
     thread_id: str | None
     reply: Sealed
 

@@ -1,7 +1,7 @@
 """Messages as edits, deletions and replies leave them, and which of them a question sees."""
 
 from collections.abc import Iterable
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -33,6 +33,7 @@ class Message(Value, frozen=True):
     thread_id: str | None
     user_id: str  # the author, or the one replied to
     at: datetime
+    turn_at: datetime  # a reply belongs to the day of its question
     text: Sealed | None  # None once deleted
     edited_at: datetime | None = None
 
@@ -66,6 +67,7 @@ def evolve(message: Message | None, recorded: Recorded[Event]) -> Message | None
                 thread_id=event.thread_id,
                 user_id=event.user_id,
                 at=event.sent_at,
+                turn_at=event.sent_at,
                 text=event.text,
             )
         case RequestCompleted(), None:
@@ -79,6 +81,7 @@ def evolve(message: Message | None, recorded: Recorded[Event]) -> Message | None
                 thread_id=event.thread_id,
                 user_id=event.reply.owner,
                 at=event.at,
+                turn_at=event.turn_at,
                 text=event.reply,
             )
         case MessageEdited(), Message(text=Sealed()):
@@ -90,11 +93,17 @@ def evolve(message: Message | None, recorded: Recorded[Event]) -> Message | None
     return message
 
 
-def day_start(moment: datetime, zone: tzinfo) -> datetime:
-    return moment.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
+class Day(NamedTuple):
+    start: datetime
+    end: datetime  # excluded
 
 
-def seen_by(question: Question, since: datetime, messages: Iterable[Message]) -> list[Message]:
+def day_of(moment: datetime, zone: tzinfo) -> Day:
+    start = moment.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
+    return Day(start, start + timedelta(days=1))  # by the wall clock, so it may be 23 or 25 hours
+
+
+def seen_by(question: Question, day: Day, messages: Iterable[Message]) -> list[Message]:
     """What a question sees, oldest first, ending with itself; empty if it has been deleted.
 
     A reply stands right after its question, even where others were posted before it came.
@@ -108,7 +117,7 @@ def seen_by(question: Question, since: datetime, messages: Iterable[Message]) ->
     def in_view(message: Message) -> bool:
         if message.thread_id != question.thread_id:
             return message.turn_id == question.root_turn_id
-        return question.thread_id is not None or message.at >= since
+        return question.thread_id is not None or day.start <= message.turn_at < day.end
 
     own_key = MessageKey(question.message_id, "user")
     own = next((message for message in messages if message.key == own_key), None)

@@ -50,11 +50,11 @@ def _turn_window(ledger: Ledger, moment: Moment) -> list[LedgerEvent]:
         plan = Subscription(first_start, None, moment.default_token_limit)
     start, end = period_at(plan, now)
 
-    if window.number and start == window.period_start:
-        if due:
-            return [WindowAmended(now, "subscription", end, plan.token_limit)]
+    if due and window.number and _keeps_window(ledger, plan, start):
+        return [WindowAmended(now, "subscription", end, plan.token_limit)]
+    if not due and now < window.period_end:
         if plan.token_limit != window.token_limit:
-            return [WindowAmended(now, "default_limit", end, plan.token_limit)]
+            return [WindowAmended(now, "default_limit", window.period_end, plan.token_limit)]
         return []
 
     reason: WindowReason = "subscription" if due else "clock"
@@ -66,6 +66,13 @@ def _turn_window(ledger: Ledger, moment: Moment) -> list[LedgerEvent]:
         replaced_at = max(due[0].period_start, ledger.at)
         window = replace(window, period_end=min(window.period_end, replaced_at))
     return [WindowClosed(now, reason, window, ledger.balance), opened]
+
+
+def _keeps_window(ledger: Ledger, plan: Subscription, start: datetime) -> bool:
+    """Moving the end of a period that is already over must not grant a fresh allowance."""
+    restated = ledger.subscription and ledger.subscription.period_start == plan.period_start
+    first_period_is_over = plan.period_start != ledger.window.period_start
+    return start == ledger.window.period_start or bool(restated and first_period_is_over)
 
 
 def subscribe(

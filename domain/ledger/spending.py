@@ -14,9 +14,18 @@ class HoldMustWait(Exception):
 
 
 def hold(
-    ledger: Ledger, moment: Moment, call: Call, prompt_tokens: int, max_output_tokens: int
+    ledger: Ledger,
+    moment: Moment,
+    call: Call,
+    prompt_tokens: int,
+    max_output_tokens: int,
+    patient: bool = True,
 ) -> list[LedgerEvent]:
-    """Sets aside the most that a call can cost. The `HoldOpened` is the last entry."""
+    """Sets aside the most that a call can cost. The `HoldOpened` is the last entry.
+
+    Smaller holds can overtake a large one for ever, so one that is no longer `patient` takes the
+    room that they leave.
+    """
     ledger, events = bring_to(ledger, moment)
     if ledger.holds_of(call.request_id):
         raise HoldMustWait
@@ -28,9 +37,9 @@ def hold(
         if least > left:
             message = f"The workspace has {left} tokens left, and this request needs {least}."
             raise Refusal("tokens_exhausted", message)
-        if held:
+        if held and (patient or least > left - held):
             raise HoldMustWait
-        max_output_tokens = affordable(left, multiplier) - prompt_tokens
+        max_output_tokens = affordable(left - held, multiplier) - prompt_tokens
         tokens = billed(prompt_tokens + max_output_tokens, multiplier)
     return [*events, HoldOpened(moment.at(ledger), call, tokens, max_output_tokens)]
 

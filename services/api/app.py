@@ -1,10 +1,15 @@
 """Puts the routes together."""
 
+from functools import cache
+
 from litestar import Litestar, Router
 from litestar.datastructures import State
 from litestar.di import Provide
+from litestar.handlers import BaseRouteHandler
+from litestar.params import QueryParameter
 from litestar.types import ASGIApp, Receive, Scope, Send
 
+from domain.errors import Refusal
 from services.api import billing, conversations, directory, events, health, requests
 from services.api.errors import on_exception
 from services.api.openapi import openapi_config
@@ -12,7 +17,22 @@ from services.api.session import Backend, HttpRequest, Session, authenticate
 
 
 async def _session(request: HttpRequest) -> Session:
-    return authenticate(request)
+    session = authenticate(request)
+    # A filter that was mistyped and ignored would give a wrong answer that looks right.
+    known = _parameters_of(request.route_handler)
+    if unknown := next((name for name in request.query_params if name not in known), None):
+        expected = ", ".join(known) or "none"
+        raise Refusal("invalid_request", f"Unknown parameter `{unknown}`: expected {expected}.")
+    return session
+
+
+@cache
+def _parameters_of(handler: BaseRouteHandler) -> list[str]:
+    return [
+        field.kwarg_definition.name or name
+        for name, field in handler.parsed_fn_signature.parameters.items()
+        if isinstance(field.kwarg_definition, QueryParameter)
+    ]
 
 
 def create_app(backend: Backend) -> ASGIApp:

@@ -13,7 +13,8 @@ from domain.conversation.events import CallAnswered, CallFailed, Ending, Outcome
 from domain.conversation.request import Request
 from domain.errors import Failure
 from domain.ledger import spending
-from domain.ledger.events import Call, HoldOpened
+from domain.ledger.events import Call, HoldOpened, LedgerEvent
+from domain.ledger.state import Ledger
 from domain.ledger.usage import Usage
 from domain.levels import Level
 from domain.prompt import MESSAGE_OVERHEAD_TOKENS, Prompt
@@ -25,6 +26,7 @@ from services.settings.config import BillingConfig, ProviderConfig, ServedModel
 from services.store.store import Store
 
 RECORDING_GRACE = timedelta(seconds=10)
+TIMER_SLACK = timedelta(milliseconds=50)  # the event loop may fire a timeout a little early
 
 
 class Route(NamedTuple):
@@ -63,7 +65,7 @@ class CallPath:
         outcome: Outcome
         ending: Ending | None
         try:
-            text, usage = await _ask(route, prompt, hold.max_output_tokens, timeout)
+            text, usage = await _ask(route, prompt, hold)
         except ProviderError as error:
             outcome, ending = _failed(request, hold, prompt, error)
         else:
@@ -96,18 +98,19 @@ class CallPath:
             log_sequence=question.seen.conversation,
             expires_at=expires_at,
         )
-        written = await self._store.ledgers.execute(
-            Address(workspace),
-            lambda ledger: spending.hold(
-                ledger, self._billing.moment(), call, prompt.tokens, prompt.max_output_tokens
-            ),
-        )
+        half_time = request.created_at + (question.deadline - request.created_at) / 2
+
+        def decide(ledger: Ledger) -> list[LedgerEvent]:
+            moment, size = self._billing.moment(), (prompt.tokens, prompt.max_output_tokens)
+            return spending.hold(ledger, moment, call, *size, patient=moment.now < half_time)
+
+        written = await self._store.ledgers.execute(Address(workspace), decide)
         return written.head.state.holds[call.id]
 
 
-async def _ask(
-    route: Route, prompt: Prompt, max_output_tokens: int, timeout: timedelta
-) -> tuple[str, Usage]:
+async def _ask(route: Route, prompt: Prompt, hold: HoldOpened) -> tuple[str, Usage]:
+    max_output_tokens = hold.max_output_tokens
+    timeout = hold.call.expires_at - RECORDING_GRACE - datetime.now(UTC)
     try:
         async with asyncio.timeout(timeout.total_seconds()):
             text, usage = await route.provider.complete(
@@ -130,7 +133,8 @@ def _failed(
     request: Request, hold: HoldOpened, prompt: Prompt, error: ProviderError
 ) -> tuple[CallFailed, RequestFailed | None]:
     question, now = request.question, datetime.now(UTC)
-    failure = Failure("timeout" if now >= question.deadline else "provider_failed", str(error))
+    is_late = now >= question.deadline - TIMER_SLACK
+    failure = Failure("timeout" if is_late else "provider_failed", str(error))
     retry_at = None
     if error.retry:
         failures = len(request.failures) + 1

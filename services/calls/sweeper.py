@@ -2,7 +2,9 @@
 
 import asyncio
 from datetime import UTC, datetime
+from time import monotonic
 
+from domain.base import Address
 from projections.calls import expired_calls
 from projections.requests import overdue_requests
 from services.calls.path import RECORDING_GRACE
@@ -24,9 +26,8 @@ class Sweeper:
         self._requests = requests
 
     async def run(self) -> None:
-        jobs = self._store.jobs
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(keep_running("Parking", lambda: jobs.serve_parking(self._wake)))
+            tasks.create_task(self._store.jobs.serve_parking(self._wake))
             tasks.create_task(keep_running("Sweeping", self._sweep))
 
     async def _wake(self, job: Job) -> None:
@@ -40,11 +41,15 @@ class Sweeper:
             await self._requests.settle_and_announce(job)
 
     async def _sweep(self) -> None:
+        """The projections only suggest: while they catch up, much that has ended looks open."""
         await asyncio.sleep(SWEEP_EVERY_S)
-        database, now = self._store.database, datetime.now(UTC)
-        for workspace, call in await expired_calls(database, now, SWEEP_LIMIT):
-            await self._requests.settlement.recover(workspace, call)
-        # As jobs, so that a crash between ending a request and saying so loses nothing.
-        overdue = await overdue_requests(database, now - RECORDING_GRACE, SWEEP_LIMIT)
-        for workspace, question in overdue:
-            await self._store.jobs.park_overdue(Job.of(workspace, question))
+        store, now, began = self._store, datetime.now(UTC), monotonic()
+        for workspace, call in await expired_calls(store.database, now, SWEEP_LIMIT):
+            if call.id in (await store.ledgers.since(Address(workspace), began)).state.holds:
+                await self._requests.settlement.recover(workspace, call)
+        overdue = await overdue_requests(store.database, now - RECORDING_GRACE, SWEEP_LIMIT)
+        for job in (Job.of(workspace, question) for workspace, question in overdue):
+            conversation = await store.conversations.since(job.conversation, began)
+            if job.request_id in conversation.state.open:
+                # As a job, so that a crash between ending it and saying so loses nothing.
+                await store.jobs.park_overdue(job)

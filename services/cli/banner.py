@@ -1,6 +1,7 @@
 """What `letopis serve` prints once it is ready."""
 
 import json
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -34,9 +35,8 @@ def print_banner(environment: Environment, config: Config, private: Sequence[Ser
 
 def _curl(environment: Environment) -> str:
     """The command fetches its own token, so that none lands in a log of this output."""
-    letopis = [sys.executable, "-P", "-m", "services.cli"]
-    if sys.argv[0].endswith("letopis"):
-        letopis = [sys.argv[0]]
+    started_as = os.environ.get("LETOPIS_COMMAND", sys.argv[0])
+    letopis = [sys.executable, "-m", "services.cli"] if started_as.endswith(".py") else [started_as]
     token = f"DATA_DIR={shlex.quote(str(environment.data_dir))} {shlex.join(letopis)} token"
     event = {"type": "message.posted", "id": "hello", "userId": "me", "conversationId": "hello"}
     event |= {"kind": "direct", "text": "Hello!"}

@@ -85,7 +85,8 @@ class MessagePosted(Inbound, tag="message.posted", kw_only=True):
 
     def essence(self) -> object:
         # Not the passages, which a platform may well retrieve anew when it tries again.
-        return self.user_id, self.conversation_id, self.thread_id, self.own_message_id, self.text
+        place = self.conversation_id, self.kind, self.space_id, self.thread_id, self.own_message_id
+        return self.user_id, place, self.asks, self.level, self.language, self.text
 
     @property
     def own_message_id(self) -> str:

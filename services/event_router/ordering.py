@@ -32,8 +32,12 @@ class Ordering:
                 for other in filter(None, earlier):
                     await other.wait()
                 await work
-                done.set()  # never after a cancellation, which must not let a later event pass
-            finally:
+            except asyncio.CancelledError:  # it may be unapplied, so no later event may pass
                 work.close()
+                raise
+            except Exception:
+                done.set()
+                raise
+            done.set()
 
         return run()

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from datetime import datetime
 from time import monotonic
 from zoneinfo import ZoneInfo
 
@@ -14,7 +13,7 @@ from domain.conversation import transcript
 from domain.conversation.events import Question, RequestAccepted
 from domain.conversation.request import Request
 from domain.conversation.state import Conversation
-from domain.conversation.transcript import Message
+from domain.conversation.transcript import Day, Message
 from domain.errors import Refusal
 from domain.prompt import Briefing, Passage, Prompt, Templates, Turn
 from domain.space import SpaceSettings
@@ -40,8 +39,8 @@ class ContextBuilder:
         address = Address(workspace, question.conversation_id)
         head = await store.conversations.at_least(address, question.seen.conversation + 1)
         settings, zone = await self._settings(workspace, question)
-        since = transcript.day_start(question.sent_at, zone)
-        messages = await self._messages(head, question, since, context_tokens)
+        day = transcript.day_of(question.sent_at, zone)
+        messages = await self._messages(head, question, day, context_tokens)
         if not messages:
             raise Refusal("message_deleted", "The question was deleted before it was answered.")
 
@@ -49,7 +48,7 @@ class ContextBuilder:
         employee = await store.employees.at_least(employee_address, question.seen.employee)
         personal_context = employee.state.preferences.personal_context
         briefing = Briefing(
-            today=since.date(),
+            today=day.start.date(),
             in_channel=head.state.kind == "channel",
             language=question.language,
             shared_prompt=settings.shared_prompt,
@@ -76,21 +75,21 @@ class ContextBuilder:
         return settings, ZoneInfo(settings.time_zone or "UTC")
 
     async def _messages(
-        self, head: Head[Conversation], question: Question, since: datetime, tokens: int
+        self, head: Head[Conversation], question: Question, day: Day, tokens: int
     ) -> list[Message]:
         """What the projection holds, and on top of it the commits that it has not reached."""
         projected: list[Message] = []
         sequence = 0
         if head.before_tail:
             database, workspace = self._store.database, head.address.workspace
-            projected, sequence = await history(database, workspace, question, since, tokens)
+            projected, sequence = await history(database, workspace, question, day, tokens)
         messages = {message.key: message for message in projected}
         async for commit in self._store.conversations.commits_after(head, sequence):
             for recorded in commit.events:
                 key = transcript.key_of(recorded.event)
                 if key and (message := transcript.evolve(messages.get(key), recorded)):
                     messages[key] = message
-        return transcript.seen_by(question, since, messages.values())
+        return transcript.seen_by(question, day, messages.values())
 
     async def _turns(self, workspace: str, messages: list[Message], in_channel: bool) -> list[Turn]:
         speakers = {message.user_id for message in messages} if in_channel else ()

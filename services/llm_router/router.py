@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import partial, reduce
+from functools import reduce
 
 from domain.conversation import request as requests
 from domain.conversation.events import Ending, RequestCompleted, RequestFailed
@@ -21,7 +21,6 @@ from services.providers.base import Provider
 from services.providers.tokenizer import Tokenizer
 from services.settings.config import Config, ProviderConfig, ServedModel
 from services.store.store import Store
-from services.telemetry import keep_running
 
 # However it is escaped or sealed, a reply of this length fits in one NATS message.
 MAX_REPLY_CHARACTERS = 150_000
@@ -54,12 +53,10 @@ class LlmRouter:
         }
 
     async def run(self) -> None:
+        jobs = self._store.jobs
         async with asyncio.TaskGroup() as tasks:
             for each in self._configs:
-                serve = partial(
-                    self._store.jobs.serve_provider, each.id, each.concurrency, self._handle
-                )
-                tasks.create_task(keep_running(f"Serving the provider {each.id}", serve))
+                tasks.create_task(jobs.serve_provider(each.id, each.concurrency, self._handle))
 
     async def _handle(self, job: Job, redelivered: bool) -> None:
         if redelivered:
@@ -94,9 +91,8 @@ class LlmRouter:
                 return RequestFailed(at, question.request_id, NO_TEXT)
             if len(text) > MAX_REPLY_CHARACTERS:
                 text = f"{text[:MAX_REPLY_CHARACTERS]}…"
-            return RequestCompleted(
-                at, question.request_id, question.message_id, question.thread_id, key.seal(text)
-            )
+            turn = question.message_id, question.sent_at, question.thread_id
+            return RequestCompleted(at, question.request_id, *turn, key.seal(text))
 
         events = await self._path.call(workspace, request, route, prompt, conclude)
         return reduce(requests.evolve, events, request)

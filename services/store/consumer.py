@@ -5,6 +5,7 @@ import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from nats.aio.msg import Msg
 from domain.errors import Unavailable
 from services.store.broker import Broker
 from services.store.topology import create_consumer
-from services.telemetry import report
+from services.telemetry import keep_running, report
 
 PULL_EXPIRES_S = 2
 PULL_MAX_BYTES = 4 * 1024 * 1024
@@ -38,6 +39,7 @@ class Consumer:
     broker: Broker
     stream: str
     name: str
+    create: Callable[[], Awaitable[None]]
     exclusive: bool  # this process is its only reader, and must see its messages in order
 
     async def batches(self, size: int) -> AsyncGenerator[list[Msg]]:
@@ -105,33 +107,49 @@ class Consumer:
     ) -> None:
         """`start` gives a handling for each message of a batch, and they run side by side.
 
-        On cancellation they get a grace period, after which their messages are handed back.
+        An exclusive consumer finishes one batch before it starts the next.
+        On cancellation the handlings get a grace period, then their messages are handed back.
         """
-        unacknowledged: dict[int, Msg] = {}
+        unacknowledged: dict[int, Msg] = {}  # by stream sequence
         tasks: set[asyncio.Task[None]] = set()
         heartbeat = asyncio.create_task(_keep_alive(unacknowledged))
 
         async def finish(message: Msg, handling: Handling) -> None:
+            delay_s = None
             try:
                 await handling
-                await message.ack()
             except Later as later:
-                await message.nak(later.delay_s)
+                delay_s = later.delay_s
             except Exception as error:
                 report(f"A message from {self.stream} failed, and will come again", error)
-                await message.nak(RETRY_DELAY_S)
-            del unacknowledged[id(message)]
+                delay_s = RETRY_DELAY_S
+            del unacknowledged[_sequence(message)]
+            with suppress(nats.errors.Error):  # without an answer it comes again by itself
+                await (message.ack() if delay_s is None else message.nak(delay_s))
 
-        try:
+        async def pull() -> None:
             async with aclosing(self.batches(size)) as batches:
-                async for batch in batches:
+                async for delivered in batches:
                     if self.exclusive and tasks:
                         await asyncio.wait(tasks)
-                    unacknowledged.update((id(message), message) for message in batch)
+                    # A server that has restarted may send again what we still have in hand.
+                    new = {_sequence(m): m for m in delivered if _sequence(m) not in unacknowledged}
+                    unacknowledged.update(new)
+                    batch = list(new.values())
                     for message, handling in zip(batch, await start(batch), strict=True):
                         task = asyncio.create_task(finish(message, handling))
                         tasks.add(task)
                         task.add_done_callback(tasks.discard)
+
+        async def create_and_pull() -> None:
+            await self.create()
+            await pull()
+
+        try:
+            if self.exclusive:
+                await pull()
+            else:  # a pull that fails must not cut short the calls that are running
+                await keep_running(f"Pulling from {self.stream}", create_and_pull)
         finally:
             await _wind_down(tasks)
             heartbeat.cancel()
@@ -164,20 +182,27 @@ async def _wind_down(tasks: set[asyncio.Task[None]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def shared_consumer(broker: Broker, kind: str, name: str, **config: object) -> Consumer:
-    stream = await create_consumer(broker, kind, name, **config)
-    return Consumer(broker, stream, name, exclusive=False)
+def _sequence(message: Msg) -> int:
+    return message.metadata.sequence.stream
+
+
+def shared_consumer(
+    broker: Broker, stream: str, kind: str, name: str, **config: object
+) -> Consumer:
+    create = partial(create_consumer, broker, stream, kind, name, config)
+    return Consumer(broker, stream, name, create, exclusive=False)
 
 
 @asynccontextmanager
 async def exclusive_consumer(
-    broker: Broker, kind: str, **config: object
+    broker: Broker, stream: str, kind: str, **config: object
 ) -> AsyncIterator[Consumer]:
     # Under a new name each time, so that a former reader's late acknowledgements go nowhere.
     name = f"{kind}-{secrets.token_hex(8)}"
-    stream = await create_consumer(broker, kind, name, **config)
+    create = partial(create_consumer, broker, stream, kind, name, config)
+    await create()
     try:
-        yield Consumer(broker, stream, name, exclusive=True)
+        yield Consumer(broker, stream, name, create, exclusive=True)
     finally:
         with suppress(Unavailable, nats.errors.Error):
             await broker.client.flush()

@@ -19,7 +19,7 @@ LINGER_S = 0.04
 async def feed(broker: Broker, stream: str, after: int) -> AsyncGenerator[Batch]:
     decoder = commits.decoder_of(EVENTS_BY_STREAM[stream])
     async with (
-        exclusive_consumer(broker, "feed", stream=stream, opt_start_seq=after + 1) as consumer,
+        exclusive_consumer(broker, stream, "feed", opt_start_seq=after + 1) as consumer,
         aclosing(consumer.batches(BATCH_SIZE)) as batches,
     ):
         async for messages in batches:

@@ -57,7 +57,9 @@ async def with_lease(
     """Calls `read` as the partition's only reader, or stands by a moment if it has another."""
     try:
         subjects = f"inbox.{partition}.*"
-        async with exclusive_consumer(broker, "inbox", filter_subject=subjects) as consumer:
+        async with exclusive_consumer(
+            broker, "INBOX", "inbox", filter_subject=subjects
+        ) as consumer:
             await read(consumer)
     except JetStreamError as error:
         if error.code != ANOTHER_CONSUMER_HAS_IT:

@@ -47,8 +47,9 @@ class Jobs:
         self, provider_id: str, concurrency: int, handle: Callable[[Job, bool], Awaitable[None]]
     ) -> None:
         """`handle` is also told whether an earlier handler had the job, and may have died."""
-        consumer = await shared_consumer(
+        consumer = shared_consumer(
             self._broker,
+            "WORK",
             "provider",
             f"provider-{digest(provider_id)}",
             description=provider_id,
@@ -62,7 +63,9 @@ class Jobs:
         await consumer.run_each(on_message, PULL_SIZE)
 
     async def serve_parking(self, handle: Callable[[Job], Awaitable[None]]) -> None:
-        consumer = await shared_consumer(self._broker, "parking", "parking", filter_subject=PARKING)
+        consumer = shared_consumer(
+            self._broker, "WORK", "parking", "parking", filter_subject=PARKING
+        )
 
         async def on_message(message: Msg) -> None:
             await handle(_JOB.decode(message.data))

@@ -71,12 +71,9 @@ def _unsafe_changes(current: Fields, wanted: Fields) -> Iterator[str]:
             yield field
 
 
-async def create_consumer(broker: Broker, kind: str, name: str, **config: object) -> str:
-    """Creates or updates a consumer of a kind that streams.yaml describes. Returns its stream."""
-    described = _file()["consumers"][kind]
-    stream = str(config.pop("stream", described.get("stream")))
-    fields = _in_nanoseconds(described["config"]) | config | {"name": name}
+async def create_consumer(broker: Broker, stream: str, kind: str, name: str, own: Fields) -> None:
+    """Creates or updates a consumer of a kind that streams.yaml describes."""
+    fields = _in_nanoseconds(_file()["consumers"][kind]) | own | {"name": name}
     if "inactive_threshold" not in fields:
         fields["durable_name"] = name
     await broker.api(f"CONSUMER.CREATE.{stream}.{name}", {"stream_name": stream, "config": fields})
-    return stream

@@ -47,11 +47,11 @@ class Books:
         self._when(plans.purchase, CAUSE, tokens)
         return self
 
-    def hold(self, prompt, output, multiplier="1", request_id=None):
+    def hold(self, prompt, output, multiplier="1", request_id=None, patient=True):
         call_id = next(self._ids)
         payer = (request_id or call_id, "ann", None, "chat", "provider", "model", "low")
         call = Call(call_id, *payer, Decimal(multiplier), "dm", 0, self.now)
-        return self._when(spending.hold, call, prompt, output)
+        return self._when(spending.hold, call, prompt, output, patient)
 
     def charge(self, hold, tokens):
         return self._when(spending.charge, hold.call.id, Usage(tokens, 0))

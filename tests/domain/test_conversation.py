@@ -40,7 +40,7 @@ def accepted(name, thread=None):
 
 
 def completed(name):
-    return RequestCompleted(START, name, name, None, TEXT)
+    return RequestCompleted(START, name, name, START, None, TEXT)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def cost(tokens, multiplier):
 class Model:
     def __init__(self):
         self.today, self.start, self.end, self.limit = 0, 0, 30, DEFAULT_LIMIT
-        self.future = {}
+        self.future, self.subscribed_from = {}, None
         self.balance = 0
         self.charges = []  # of this window: (billed, from the plan, overage)
 
@@ -32,11 +32,13 @@ class Model:
         if start > self.today:
             self.future[start] = end, limit
             return
+        about_the_past = start == self.subscribed_from != self.start
+        self.subscribed_from = start
         while end <= self.today:
             start, end = end, end + 30
-        if start != self.start:
-            self.charges = []
-        self.start, self.end, self.limit = start, end, limit
+        if start != self.start and not about_the_past:
+            self.start, self.charges = start, []
+        self.end, self.limit = end, limit
 
     def next_day(self):
         self.today += 1
@@ -71,12 +73,13 @@ class LedgerAgainstModel(RuleBasedStateMachine):
             self.model.next_day()
 
     @rule(
-        offset=st.sampled_from([None, -60, -30, -10, -1, 0, 1, 10, 30]),
+        offset=st.sampled_from(["window", "again", -60, -30, -10, -1, 0, 1, 10, 30]),
         length=st.sampled_from([None, 1, 10, 31]),
         limit=st.none() | st.integers(0, 3000),
     )
     def subscribe(self, offset, length, limit):
-        start = self.model.start if offset is None else self.model.today + offset
+        known = {"window": self.model.start, "again": self.model.subscribed_from or 0}
+        start = known[offset] if offset in known else self.model.today + offset
         self.books.subscribe(limit, START + start * DAY, length and START + (start + length) * DAY)
         self.model.subscribe(start, start + (length or 30), limit)
 

@@ -47,6 +47,14 @@ def test_the_oldest_history_gives_way_and_the_model_is_told():
     assert "left out" not in fitted(history[:2]).turns[0].content
 
 
+def test_a_reply_whose_question_is_gone_is_still_seen():
+    assert [turn.content for turn in fitted([Turn("assistant", "28")]).turns[1:]] == [
+        "…",
+        "28",
+        "Why?",
+    ]
+
+
 def test_a_passage_too_long_is_cut_rather_than_dropped():
     prompt = fitted(passages=[Passage("Handbook", "leave " * 5000)])
     assert json.loads(prompt.turns[-1].content.splitlines()[1])["text"].startswith("leave " * 100)

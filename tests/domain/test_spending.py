@@ -61,6 +61,14 @@ def test_a_hold_too_large_for_what_is_left_runs_alone_with_its_output_cut():
         books.hold(1, 1)
 
 
+def test_a_hold_that_has_waited_long_takes_the_room_that_others_leave():
+    books = Books()
+    books.hold(100, 300)
+    assert books.hold(100, 4096, patient=False).max_output_tokens == 500
+    with pytest.raises(HoldMustWait):
+        books.hold(100, 4096, patient=False)
+
+
 def test_a_hopeless_hold_is_refused_without_waiting():
     books = Books()
     books.hold(10, 10)

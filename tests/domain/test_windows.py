@@ -45,6 +45,15 @@ def test_repeating_the_first_start_later_opens_no_window():
     assert books.subscribe(2000).ledger.available == 1400
 
 
+def test_moving_the_end_of_a_period_that_is_over_grants_nothing_fresh():
+    books = Books().subscribe(1000)
+    books.now = START + 35 * DAY
+    books.spend(600)
+    assert books.subscribe(1000, end=START + 31 * DAY).ledger.available == 400
+    assert books.subscribe(1000, end=START + 40 * DAY).ledger.available == 400
+    assert books.period == (START + 30 * DAY, START + 40 * DAY)
+
+
 def test_an_absent_end_is_left_alone_and_null_clears_it():
     books = Books().subscribe(1000, end=START + 31 * DAY)
     assert books.subscribe(2000).period == (START, START + 31 * DAY)

@@ -154,7 +154,15 @@ async def test_lists_page_and_filter(ws):
 
 @pytest.mark.parametrize(
     "query",
-    ["limit=0", "limit=x", "cursor=x", "status=lost", "from=soon", "to=2026-08-01T00:00:00"],
+    [
+        "userID=ann",
+        "limit=0",
+        "limit=x",
+        "cursor=x",
+        "status=lost",
+        "from=soon",
+        "to=2026-08-01T00:00:00",
+    ],
 )
 async def test_a_bad_parameter_is_named(ws, query):
     answer = await ws.call("GET", f"/api/v1/requests?{query}")

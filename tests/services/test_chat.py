@@ -117,6 +117,7 @@ async def test_a_top_level_question_sees_the_day_in_the_workspaces_zone(ws, stan
         event("settings.changed", timeZone="asia/tokyo"),
         channel("yesterday", at="2026-08-01T14:59:59Z"),
         channel("today", at="2026-08-01T15:00:00Z"),
+        channel("tomorrow", at="2026-08-02T15:00:00Z"),
         *(channel("in a thread " * 100, threadId="t") for _ in range(filler + 1)),
     )
     await ws.get("/readyz")

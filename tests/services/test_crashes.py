@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 
+import psutil
 import pytest
 
 from services.local_servers.nats import private_nats
@@ -162,6 +163,33 @@ async def test_an_answer_in_hand_outlives_a_restart_of_nats(site):
         await assert_answered_once(site, ws, question)
         assert len(site.standin.calls) == 1
         assert (await ws.apply(direct()))["status"] == "done"
+
+
+async def test_a_long_call_is_not_thrown_away_by_a_restart_of_nats(site):
+    await site.start()
+    ws, question = site.workspace(), direct()
+    gate = site.standin.hold(question["text"])
+    await ws.publish(question)
+    await gate.reached.wait()
+    await site.stop_nats()
+    async with private_nats(site.folder):
+        await asyncio.sleep(16)  # past the failed pull, and a shutdown's grace after it
+        gate.opened.set()
+        await assert_answered_once(site, ws, question)
+    assert len(site.standin.calls) == 1
+
+
+async def test_a_replica_frozen_inside_a_projection_stops_no_other(site):
+    frozen = await site.start(DOOMED, DIE="after:table requests", SIGNAL="SIGSTOP")
+    ws = site.workspace()
+    await ws.publish(question := direct())
+
+    async def is_frozen():
+        return psutil.Process(frozen.process.pid).status() == psutil.STATUS_STOPPED
+
+    await eventually(is_frozen)
+    await site.start()
+    await assert_answered_once(site, ws, question)
 
 
 async def test_work_goes_on_after_every_database_connection_is_cut(site):

@@ -199,7 +199,8 @@ async def test_an_absent_field_is_left_alone_and_null_clears_it(ws):
 
 
 async def test_the_largest_event_is_stored_and_read_back(ws):
-    await ws.apply(*(channel(text := "я" * 87_000) for _ in range(12)))
+    await ws.publish(*(channel(text := "я" * 87_000) for _ in range(24)))
     await ws.apply(channel(largest := "x" * 524_000))
     listed = await ws.items("/api/v1/conversations/general/messages")
-    assert [message["text"] for message in listed] == [text] * 12 + [largest]
+    assert [message["text"] for message in listed] == [text] * 24 + [largest]
+    assert len((await ws.get("/api/v1/conversations/general/messages"))["items"]) < 24

@@ -5,6 +5,7 @@ import base64
 import re
 from datetime import UTC, datetime
 
+from services.calls.sweeper import SWEEP_EVERY_S
 from tests.support.standin import error
 from tests.support.workspace import channel, direct, event, mention, subscription
 
@@ -88,6 +89,20 @@ async def test_a_rebuild_mends_a_damaged_row_while_reads_and_writes_go_on(site):
     assert await every_answer(ws) == before
     assert sum(charge["billedTokens"] for charge in await busy.charges()) == billed
     assert await schemas(site) == [schema]
+
+
+async def test_a_projection_that_is_behind_makes_the_sweeper_repeat_nothing(site):
+    replica = await site.start()
+    ws = site.workspace()
+    await ws.apply(direct())
+    await ws.get("/readyz")
+    await replica.stop()
+    [schema] = await schemas(site)
+    await site.sql(f"UPDATE {schema}.requests SET status = 'processing', deadline = '2020-01-01'")
+    jobs_before = (await site.nats.jsm().stream_info("WORK")).state.last_seq
+    await site.start()
+    await asyncio.sleep(2.5 * SWEEP_EVERY_S)
+    assert (await site.nats.jsm().stream_info("WORK")).state.last_seq == jobs_before
 
 
 def reveals_marker(data):

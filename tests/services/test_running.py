@@ -19,6 +19,10 @@ from tests.support.processes import ROOT, eventually, free_port, run, serving
 from tests.support.workspace import SECRET, Workspace, direct
 
 
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
 def assert_one_message(finished, *words):
     assert (finished.status, len(finished.err.splitlines())) == (1, 1), finished.err
     for word in words:
@@ -69,6 +73,11 @@ async def test_private_servers_are_closed_to_others_and_sync_every_write(tmp_pat
 
         assert_one_message(await run("serve", DATA_DIR=data, PORT=free_port()), "Another Letopis")
         assert (await run("rebuild", DATA_DIR=data)).status == 0
+
+
+@needs("curl")
+async def test_the_printed_curl_works_as_pasted(tmp_path):
+    async with serving(tmp_path, DATA_DIR=tmp_path / "my data") as replica:
         curl = replica.log.read_text().partition("Try it:")[2].partition("\n\n")[0]
         assert json.loads((await run(curl, command=("sh", "-c"))).out)["status"] == "done"
 
@@ -154,7 +163,7 @@ async def test_chat_shows_each_reply_its_cost_and_what_is_left(shared_site, ws):
     assert_one_message(await shared_site.run("chat", "hi", PORT=free_port()), "No Letopis answers")
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=needs("git"))])
 async def test_installed_outside_the_checkout_it_does_the_same_job(tmp_path, source):
     def shell(*command, **options):
         subprocess.run(command, check=True, capture_output=True, cwd=tmp_path, **options)

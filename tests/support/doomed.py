@@ -13,7 +13,7 @@ publish, apply = Broker.publish, Table.apply
 
 def die_if(when, write):
     if when == WHEN and TEXT in write:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), signal.Signals[os.environ.get("SIGNAL", "SIGKILL")])
 
 
 async def publish_or_die(self, subject, data, headers=None):
