@@ -6,9 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from services.local_servers.process import Server, choose_port, claim, spawn, wait_until
+from services.local_servers.process import Server, claim, spawn, wait_until
 from services.local_servers.programs import NATS
-from services.settings.data_dir import prepare, remembered
 
 USER = "letopis"
 CREDENTIALS = "credentials.json"
@@ -16,10 +15,7 @@ CREDENTIALS = "credentials.json"
 
 @asynccontextmanager
 async def private_nats(data_dir: Path) -> AsyncIterator[Server]:
-    home = prepare(data_dir) / "nats"
-    async with claim(home) as lock:
-        password = remembered(home, "password")
-        port = choose_port(home) if lock else int((home / "port").read_text())
+    async with claim(data_dir, "nats") as (home, port, password, lock):
         url = f"nats://{USER}:{password}@127.0.0.1:{port}"
         if lock is None:
             yield Server(NATS.title, url, home)

@@ -11,19 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from domain.errors import SetupError
-from services.local_servers.process import Server, choose_port, claim, spawn, wait_until
+from services.local_servers.process import Server, claim, spawn, wait_until
 from services.local_servers.programs import POSTGRES, Found
-from services.settings.data_dir import prepare, remembered
 
 USER = "letopis"
 
 
 @asynccontextmanager
 async def private_postgres(data_dir: Path) -> AsyncIterator[Server]:
-    home = prepare(data_dir) / "postgres"
-    async with claim(home) as lock:
-        password = remembered(home, "password")
-        port = choose_port(home) if lock else int((home / "port").read_text())
+    async with claim(data_dir, "postgres") as (home, port, password, lock):
         url = f"postgresql://{USER}:{password}@127.0.0.1:{port}/postgres"
         if lock is None:
             yield Server(POSTGRES.title, url, home)

@@ -11,9 +11,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from domain.errors import SetupError
+from services.settings.data_dir import prepare, remembered
 
 PATIENCE_S = 120
 POLL_S = 0.02
@@ -59,22 +60,32 @@ async def wait_until(condition: Callable[[], bool], failure: str) -> None:
         raise SetupError(failure) from None
 
 
+class Home(NamedTuple):
+    """`lock` is for the server to inherit. It is None if another Letopis runs that server."""
+
+    folder: Path
+    port: int
+    password: str
+    lock: IO[str] | None
+
+
 @asynccontextmanager
-async def claim(home: Path) -> AsyncIterator[IO[str] | None]:
-    """Gives the lock that the server is to inherit, or None if another Letopis has the folder."""
-    home.mkdir(0o700, exist_ok=True)
+async def claim(data_dir: Path, name: str) -> AsyncIterator[Home]:
+    home = prepare(data_dir) / name
+    password = remembered(home, "password")
     with (home / "owner.lock").open("a") as owner, (home / "server.lock").open("a+") as server:
         if not _try_lock(owner):
-            yield None
+            await wait_until((home / "port").exists, f"Another Letopis is starting in {home}.")
+            yield Home(home, int((home / "port").read_text()), password, None)
             return
         if not _try_lock(server):  # a killed Letopis left its server behind
             with suppress(ProcessLookupError, PermissionError, ValueError):
                 os.killpg(int((home / "server.lock").read_text()), signal.SIGINT)
             await wait_until(lambda: _try_lock(server), f"An earlier server still uses {home}.")
-        yield server
+        yield Home(home, _choose_port(home), password, server)
 
 
-def choose_port(home: Path) -> int:
+def _choose_port(home: Path) -> int:
     """The same as last time while that is free, so that a platform's address keeps working."""
     path = home / "port"
     port = int(path.read_text() or 0) if path.exists() else 0

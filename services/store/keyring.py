@@ -3,12 +3,12 @@
 import base64
 import hashlib
 import hmac
+import os
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from eventsourcing.application import LRUCache
 from eventsourcing.cryptography import AESCipher
 from eventsourcing.utils import Environment
@@ -19,6 +19,7 @@ from services.store.broker import Broker, Conflict, digest
 
 CACHED_KEYS = 10_000
 SALT_BYTES = 16
+KDF_ROUNDS = 200_000
 
 
 def _cipher(key: bytes) -> AESCipher:
@@ -50,7 +51,7 @@ class Keyring:
         """The first start stores a salt and a sealed id, by which later ones check their key."""
 
         def master_for(salt: bytes) -> AESCipher:
-            return _cipher(Scrypt(salt, length=32, n=2**14, r=8, p=1).derive(master_key.encode()))
+            return _cipher(hashlib.pbkdf2_hmac("sha256", os.fsencode(master_key), salt, KDF_ROUNDS))
 
         def first_record() -> bytes:
             salt = secrets.token_bytes(SALT_BYTES)
