@@ -33,7 +33,7 @@ async def private_nats(data_dir: Path) -> AsyncIterator[Server]:
         (home / CREDENTIALS).write_text(json.dumps({"url": f"nats://127.0.0.1:{port}", **account}))
 
         command = [str(program.path), "--config", "server.conf"]
-        variables = os.environ | program.variables
+        variables = {"GOGC": "50", **os.environ, **program.variables}  # memory before CPU
         async with spawn(home, lock, command, cwd=home, env=variables) as process:
             server = Server(NATS.title, url, home, process)
 

@@ -15,6 +15,12 @@ from services.local_servers.process import Server, claim, spawn, wait_until
 from services.local_servers.programs import POSTGRES, Found
 
 USER = "letopis"
+SETTINGS = {
+    "listen_addresses": "127.0.0.1",
+    "unix_socket_directories": "",
+    "shared_buffers": "64MB",  # it shares the machine, and the system's cache does the rest
+    "jit": "off",
+}
 
 
 @asynccontextmanager
@@ -36,7 +42,7 @@ async def private_postgres(data_dir: Path) -> AsyncIterator[Server]:
             pid_file.unlink(missing_ok=True)  # we hold the lock, so its process is gone
 
             command = [str(program.path), "-D", f"{reach}/{name}", "-p", str(port)]
-            command += ["-h", "127.0.0.1", "-c", "unix_socket_directories=", "-c", "jit=off"]
+            command += [f"--{setting}={value}" for setting, value in SETTINGS.items()]
             async with spawn(home, lock, command, **options) as process:
                 server = Server(POSTGRES.title, url, home, process)
 
