@@ -82,6 +82,8 @@ async def history(
         "count": tokens // MESSAGE_OVERHEAD_TOKENS + 2,
         "bytes": tokens * BYTES_PER_TOKEN,
     }
+    # The sub-selects hide the values from the planner, which would take a large channel's day for
+    # a large scan, and start parallel workers for a handful of rows.
     rows = await database.fetch(
         f"""
         SELECT sequence::text FROM {database.schema}.positions WHERE stream = 'LOG'
@@ -91,8 +93,9 @@ async def history(
         SELECT body FROM (
             SELECT body, sum(size) OVER (ORDER BY turn_at DESC, position DESC) - size AS newer_bytes
             FROM {messages}
-            WHERE workspace = %(workspace)s AND thread = %(thread)s
-              AND turn_at >= %(since)s AND turn_at < %(until)s AND size > 0
+            WHERE workspace = %(workspace)s AND thread = (SELECT %(thread)s::text) AND size > 0
+              AND turn_at >= (SELECT %(since)s::timestamptz)
+              AND turn_at < (SELECT %(until)s::timestamptz)
               AND (is_reply OR position < ALL (
                   SELECT position FROM {messages}
                   WHERE workspace = %(workspace)s AND key = %(own)s))
