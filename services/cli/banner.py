@@ -41,7 +41,7 @@ def _curl(environment: Environment) -> str:
     event = {"type": "message.posted", "id": "hello", "userId": "me", "conversationId": "hello"}
     event |= {"kind": "direct", "text": "Hello!"}
     return (
-        f"  curl '{environment.base_url}/events?wait=true' \\\n"
+        f"  curl -sS '{environment.base_url}/events?wait=true' \\\n"
         f'    -H "Authorization: Bearer $({token} --workspace demo --user me)" \\\n'
         f"    -d '{json.dumps(event)}'"
     )

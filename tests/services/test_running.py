@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -29,8 +30,18 @@ def assert_one_message(finished, *words):
         assert word in finished.err
 
 
+def names(processes):
+    """Of those that are alive. Any of them may end while we look."""
+    found = {}
+    for each in processes:
+        with suppress(psutil.NoSuchProcess):
+            if each.is_running() and each.status() != psutil.STATUS_ZOMBIE:
+                found[each] = each.name()
+    return found
+
+
 async def all_gone(processes):
-    return not any(each.is_running() and each.status() != "zombie" for each in processes)
+    return not names(processes)
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "kill -9", "kill -9 of all", "kill -9 but the servers"])
@@ -42,10 +53,11 @@ async def test_private_servers_stop_with_letopis_and_a_restart_keeps_everything(
             asked = await ws.apply(direct())
             assert "mock" in asked["reply"]["text"]
             children = psutil.Process(replica.process.pid).children(recursive=True)
-            assert {"nats-server", "postgres"} <= {child.name() for child in children}
-            for child in children:
-                if how == "kill -9 of all" or (how.endswith("servers") and child.name() == "sh"):
-                    child.kill()
+            assert {"nats-server", "postgres"} <= set(names(children).values())
+            for child, name in names(children).items():
+                if how == "kill -9 of all" or (how.endswith("servers") and name == "sh"):
+                    with suppress(psutil.NoSuchProcess):
+                        child.kill()
             status = await replica.stop(signal.SIGINT if how == "Ctrl-C" else signal.SIGKILL)
             assert status == (0 if how == "Ctrl-C" else -9)
             if not how.endswith("servers"):

@@ -1,6 +1,7 @@
 """Runs `letopis` as users do: in a process of its own."""
 
 import asyncio
+import itertools
 import os
 import random
 import signal
@@ -12,12 +13,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 LETOPIS = (sys.executable, "-P", "-m", "services.cli")
+_OFFSETS = itertools.cycle(random.sample(range(1000), 1000))
 _PASSED_ON = ("PATH", "HOME", "LD_LIBRARY_PATH", "NATS_SERVER_PATH", "POSTGRES_PATH")
 
 
 def free_port():
+    # Each pytest worker has a range of its own, so none takes a port that another is about to use.
+    first = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw9")[2:]) % 10 * 1000
     while True:
-        port = random.SystemRandom().randrange(10_000, 20_000)
+        port = first + next(_OFFSETS)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
