@@ -10,7 +10,7 @@ from projections.requests import overdue_requests
 from services.calls.path import RECORDING_GRACE
 from services.calls.requests import TIMEOUT, Requests
 from services.contracts.internal import Job
-from services.store.consumer import Later
+from services.store.consuming import Later
 from services.store.store import Store
 from services.telemetry import keep_running
 

@@ -23,7 +23,8 @@ from services.event_router.ordering import Ordering
 from services.settings.config import Config
 from services.store import inbox, outbox, signals
 from services.store.broker import digest
-from services.store.consumer import Consumer, Handling
+from services.store.consumer import Consumer
+from services.store.consuming import Handling, consume
 from services.store.feed import last_sequences
 from services.store.inbox import Delivery
 from services.store.store import Store
@@ -37,7 +38,7 @@ async def run_event_router(store: Store, config: Config) -> None:
     async def read(consumer: Consumer) -> None:
         known = KnownIds(store.database, await last_sequences(store.broker))
         lease = Lease(store, config, config.llm.levels(), known, monotonic())
-        await consumer.run(partial(_start, lease), BATCH_SIZE)
+        await consume(consumer, partial(_start, lease), BATCH_SIZE)
 
     async with asyncio.TaskGroup() as tasks:
         for partition in range(inbox_partitions()):

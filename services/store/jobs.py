@@ -8,6 +8,7 @@ from nats.aio.msg import Msg
 from services.contracts.internal import Job
 from services.store.broker import Broker, digest
 from services.store.consumer import shared_consumer
+from services.store.consuming import consume_each
 
 PARKING = "work.parked"
 PULL_SIZE = 256
@@ -60,7 +61,7 @@ class Jobs:
         async def on_message(message: Msg) -> None:
             await handle(_JOB.decode(message.data), message.metadata.num_delivered > 1)
 
-        await consumer.run_each(on_message, PULL_SIZE)
+        await consume_each(consumer, on_message, PULL_SIZE)
 
     async def serve_parking(self, handle: Callable[[Job], Awaitable[None]]) -> None:
         consumer = shared_consumer(
@@ -70,4 +71,4 @@ class Jobs:
         async def on_message(message: Msg) -> None:
             await handle(_JOB.decode(message.data))
 
-        await consumer.run_each(on_message, PULL_SIZE)
+        await consume_each(consumer, on_message, PULL_SIZE)
