@@ -9,7 +9,7 @@ from typing import Any
 
 import psycopg
 from psycopg import AsyncConnection
-from psycopg.errors import InvalidSchemaName, UndefinedTable
+from psycopg.errors import IdleInTransactionSessionTimeout, InvalidSchemaName, UndefinedTable
 from psycopg_pool import AsyncConnectionPool
 
 from domain.errors import SetupError, Unavailable
@@ -17,6 +17,12 @@ from domain.errors import SetupError, Unavailable
 OLDEST_VERSION = 15
 CONNECT_TIMEOUT_S = 5
 PATIENCE_S = 10
+_PASSING = (
+    psycopg.OperationalError,
+    IdleInTransactionSessionTimeout,
+    UndefinedTable,
+    InvalidSchemaName,
+)
 
 Connection = AsyncConnection[tuple[Any, ...]]
 Pool = AsyncConnectionPool[Connection]
@@ -61,7 +67,7 @@ class Database:
         try:
             async with self.pool.connection() as connection:
                 yield connection
-        except (psycopg.OperationalError, UndefinedTable, InvalidSchemaName) as error:
+        except _PASSING as error:
             if isinstance(error, psycopg.OperationalError):
                 await self.pool.check()  # after a restart, the idle connections are dead too
             raise Unavailable(f"PostgreSQL is not ready ({type(error).__name__}).") from error
