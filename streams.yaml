@@ -45,9 +45,14 @@ streams:
     subjects: [ai.dead.*]
     max_age: 1209600
     duplicate_window: 120
-  FILES:
-    subjects: [file.>]
+  # Two buckets of the object store.
+  OBJ_files:
+    subjects: [$O.files.C.>, $O.files.M.>]
     max_age: 604800
+  OBJ_audio:
+    subjects: [$O.audio.C.>, $O.audio.M.>]
+    # As long as the dead letter of a chunk that has failed.
+    max_age: 1209600
 
 consumers:
   # On INBOX, one for each partition. It is also the partition's lease: a work queue refuses a second

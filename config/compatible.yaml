@@ -15,3 +15,16 @@ llm:
             maxOutputTokens: ${OPENAI_MAX_OUTPUT_TOKENS:-4096}
             tools: ${OPENAI_TOOLS:-native}
             startsInReasoning: ${OPENAI_STARTS_IN_REASONING:-false}
+asr:
+  models:
+    low: {order: 0, label: Basic, tokenMultiplier: 1}
+  providers:
+    - id: openai
+      provider: openai
+      endpoint: ${OPENAI_BASE_URL}
+      endpointConfig: {apiKey: "${OPENAI_API_KEY:-}"}
+      serves:
+        low:
+          model: ${OPENAI_ASR_MODEL:-whisper-1}
+          # Some servers give Whisper the first 30 seconds, and drop the rest without a word.
+          capabilities: {maxAudioSeconds: 30}

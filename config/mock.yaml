@@ -7,3 +7,11 @@ llm:
       provider: mock
       serves:
         low: {model: mock}
+asr:
+  models:
+    low: {order: 0, label: Basic, tokenMultiplier: 1}
+  providers:
+    - id: mock
+      provider: mock
+      serves:
+        low: {model: mock}

@@ -10,3 +10,12 @@ llm:
         low:
           model: ${OPENAI_MODEL:-gpt-4o-mini}
           capabilities: {outputLimitField: max_completion_tokens}
+asr:
+  models:
+    low: {order: 0, label: Basic, tokenMultiplier: 1}
+  providers:
+    - id: openai
+      provider: openai
+      endpointConfig: {apiKey: "${OPENAI_API_KEY}"}
+      serves:
+        low: {model: "${OPENAI_ASR_MODEL:-whisper-1}"}

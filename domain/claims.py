@@ -8,8 +8,8 @@ from domain.base import CausedEvent, Event, Recorded, Value
 from domain.conversation.events import MessagePosted, MessageRef, ReplyDelivered
 from domain.ledger.events import Refunded
 
-# A completion or an extraction takes no turn in the inbox, so its id is kept by its form.
-OWN_REQUEST_ID = re.compile(r"(?:chatcmpl|memory)-[0-9a-f]{40}")
+# Only a chat takes a turn in the inbox, so the ids of other requests are kept by their form.
+OWN_REQUEST_ID = re.compile(r"(chatcmpl|memory|transcription|summary|translation)-[0-9a-f]{40}")
 
 
 class Claim(Value, frozen=True):
@@ -17,6 +17,10 @@ class Claim(Value, frozen=True):
     digest: str
     message: MessageRef | None = None
     asks: bool = False
+
+
+def is_own_request(request_id: str, prefix: str) -> bool:
+    return request_id.startswith(prefix) and bool(OWN_REQUEST_ID.fullmatch(request_id))
 
 
 def event_key(event_type: str, event_id: str) -> str:

@@ -1,7 +1,7 @@
 """The settings of a space, or of the workspace, which its spaces inherit."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import astuple, replace
 
@@ -29,10 +29,12 @@ def evolve(_: SpaceSettings, event: SettingsChanged) -> SpaceSettings:
     return event.settings
 
 
-def changed(settings: SpaceSettings, changes: Mapping[str, Any], levels: Levels) -> SpaceSettings:
-    for field in ("level", "max_level"):
-        if level_id := changes.get(field):
-            levels.named(level_id)
+def changed(
+    settings: SpaceSettings, changes: Mapping[str, Any], levels: Levels, asr_levels: Levels | None
+) -> SpaceSettings:
+    for field, known in (("level", levels), ("max_level", levels), ("asr_level", asr_levels)):
+        if known and (level_id := changes.get(field)):
+            known.named(level_id)
     return replace(settings, **changes)
 
 
@@ -41,11 +43,15 @@ def inherit(space: SpaceSettings, workspace: SpaceSettings) -> SpaceSettings:
     return SpaceSettings(*(inherited if own is None else own for own, inherited in pairs))
 
 
-def chat_level(
-    levels: Levels, named: str | None, space: SpaceSettings, workspace: SpaceSettings
+def level_for(
+    feature: Literal["chat", "summary"] | None,
+    levels: Levels,
+    named: str | None,
+    space: SpaceSettings,
+    workspace: SpaceSettings,
 ) -> Level:
     wanted = named or space.level or workspace.level
     level = levels.choose(wanted, space.max_level, workspace.max_level)
-    if not level.features.chat:
-        raise Refusal("feature_disabled", f"Chat is turned off at level {level.id!r}.")
+    if feature and not getattr(level.features, feature):
+        raise Refusal("feature_disabled", f"{feature.title()} is turned off at level {level.id!r}.")
     return level

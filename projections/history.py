@@ -6,13 +6,12 @@ from domain.conversation.events import Question
 from domain.conversation.steps import ThreadCompacted
 from domain.conversation.transcript import Day, Message, MessageKey
 from domain.dialogue.turns import MESSAGE_OVERHEAD_TOKENS
+from domain.ledger.usage import MOST_BYTES_PER_TOKEN
 from projections.database import Database
 from projections.messages import MESSAGES, message_row_key, thread_key
 from projections.rows import escape
 from projections.summaries import SUMMARIES
 
-# More than any prose averages, so that a query never cuts a history which would have fitted.
-BYTES_PER_TOKEN = 12
 MESSAGES_WITH_FILES = 100  # how far back a conversation's attachments are looked for
 
 # The sub-selects hide the values from the planner, which would take a large channel's day for
@@ -34,7 +33,7 @@ def _view(workspace: str, question: Question, day: Day, tokens: int = 0) -> dict
         "own": message_row_key(question.conversation_id, MessageKey(question.message_id, "user")),
         "root": [message_row_key(question.conversation_id, key) for key in keys],
         "count": tokens // MESSAGE_OVERHEAD_TOKENS + 2,
-        "bytes": tokens * BYTES_PER_TOKEN,
+        "bytes": tokens * MOST_BYTES_PER_TOKEN,  # so it cuts no history that would have fitted
     }
 
 

@@ -57,12 +57,24 @@ MESSAGES = Table(
 async def list_messages(
     database: Database, workspace: str, conversation_id: str, thread_id: str | None, paging: Paging
 ) -> Page[Message]:
-    filters: dict[str, object] = {"size >": 0}
-    if thread_id:
-        filters["thread ="] = thread_key(conversation_id, thread_id)
-    else:
-        filters["conversation_id ="] = conversation_id
+    column, value = _scope(conversation_id, thread_id)
+    filters = {"size >": 0, f"{column} =": value}
     return await MESSAGES.page(database, workspace, filters, paging, newest_first=False)
+
+
+async def written_bytes(
+    database: Database, workspace: str, conversation_id: str, thread_id: str | None
+) -> int:
+    column, value = _scope(conversation_id, thread_id)
+    sql = f"""SELECT coalesce(sum(size), 0) FROM {database.schema}.messages
+        WHERE workspace = %(workspace)s AND {column} = %(value)s"""
+    return int((await database.fetch(sql, {"workspace": workspace, "value": escape(value)}))[0][0])
+
+
+def _scope(conversation_id: str, thread_id: str | None) -> tuple[str, str]:
+    if thread_id:
+        return "thread", thread_key(conversation_id, thread_id)
+    return "conversation_id", conversation_id
 
 
 _REMEMBERED = "WHERE workspace = %(workspace)s AND remembered_of = %(key)s"

@@ -13,7 +13,9 @@ from projections.backlogs import BACKLOGS
 from projections.claims import CLAIMS
 from projections.database import Database, Pool
 from projections.directory import DEPARTMENTS, EMPLOYEES, ERASURES, SPACES
+from projections.documents import DOCUMENTS
 from projections.entries import ENTRIES
+from projections.meetings import MEETINGS, SEGMENTS
 from projections.messages import MESSAGES
 from projections.profiles import PROFILES, REVISIONS
 from projections.requests import REQUESTS
@@ -38,6 +40,9 @@ TABLES_BY_STREAM: dict[str, list[Projection[Any]]] = {
         PROFILES,
         REVISIONS,
         BACKLOGS,
+        MEETINGS,
+        SEGMENTS,
+        DOCUMENTS,
     ],
     "LEDGER": [CLAIMS, LEDGERS, CLOSED_WINDOWS, ENTRIES, USAGE],
 }

@@ -83,6 +83,18 @@ class Table(Projection[Row]):
         where = "WHERE workspace = %(workspace)s AND key = %(key)s"
         return next(iter(await self.select(database, where, workspace=workspace, key=key)), None)
 
+    async def get_with_sequence(
+        self, database: Database, workspace: str, key: str
+    ) -> tuple[Row | None, int]:
+        """With the sequence of the log that the answer reflects."""
+        [(body, sequence)] = await database.fetch(
+            f"""SELECT (SELECT body FROM {database.schema}.{self.name}
+                        WHERE workspace = %(workspace)s AND key = %(key)s), sequence
+                FROM {database.schema}.positions WHERE stream = 'LOG'""",
+            {"workspace": workspace, "key": escape(key)},
+        )
+        return self.decode(body) if body else None, sequence
+
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()

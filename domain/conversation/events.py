@@ -1,15 +1,17 @@
 """What happens in a conversation."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Literal
 
 from domain.base import CausedEvent, Event, Sealed, Value
-from domain.conversation.steps import Ending, ModelRef, Step
+from domain.conversation.steps import Ending, ModelRef, Part, Step
+from domain.dialogue.turns import AudioFormat
 
 Kind = Literal["direct", "channel"]
 Role = Literal["user", "assistant"]
-# A completion or a memory's extraction brings its own prompt, and is no message of a conversation.
-RequestKind = Literal["chat", "completion", "memory"]
+# Only a chat is a message of its conversation.
+RequestKind = Literal["chat", "completion", "memory", "transcription", "summary", "translation"]
 
 
 class MessageRef(Value, frozen=True):
@@ -30,7 +32,18 @@ class Sequences(Value, frozen=True):
     space: int = 0
 
 
-class Question(Value, frozen=True, kw_only=True):
+class Chunk(Value, frozen=True):
+    """One speaker's audio, whose times are seconds into its meeting."""
+
+    start: float
+    end: float
+    duration_seconds: Decimal  # as measured
+    format: AudioFormat
+    fingerprint: str  # tells a repeat from other audio with the same times
+    audio_id: str | None  # silence is not stored
+
+
+class Question(Value, frozen=True, kw_only=True, omit_defaults=True):
     kind: RequestKind
     request_id: str
     conversation_id: str
@@ -49,10 +62,13 @@ class Question(Value, frozen=True, kw_only=True):
     has_materials: bool
     seen: Sequences
     deadline: datetime
+    meeting_id: str | None = None
+    chunk: Chunk | None = None
 
     @property
     def shown_conversation_id(self) -> str | None:
-        return self.conversation_id if self.kind == "chat" else None
+        is_platforms = self.kind in ("chat", "summary") and self.meeting_id is None
+        return self.conversation_id if is_platforms else None
 
 
 class MessagePosted(CausedEvent, frozen=True, tag="conversation.message_posted"):
@@ -66,6 +82,7 @@ class MessagePosted(CausedEvent, frozen=True, tag="conversation.message_posted")
     attachments: Sealed | None = None
     about: Sealed | None = None
     is_remembered: bool = False
+    space_id: str | None = None
 
 
 class MessageEdited(CausedEvent, frozen=True, tag="conversation.message_edited"):
@@ -90,7 +107,7 @@ class ProposalResolved(CausedEvent, frozen=True, tag="conversation.proposal_reso
 
 class RequestAccepted(Event, frozen=True, tag="request.accepted"):
     question: Question
-    materials: Sealed | None  # a chat's passages, or a completion's `CallerPrompt`
+    materials: Sealed | None  # a chat's passages, a ready prompt, or a text to translate
 
 
 class CancelRequested(CausedEvent, frozen=True, tag="request.cancel_requested"):
@@ -108,5 +125,6 @@ ConversationEvent = (
     | RequestAccepted
     | CancelRequested
     | Step
+    | Part
     | Ending
 )

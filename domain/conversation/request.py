@@ -14,6 +14,8 @@ from domain.conversation.steps import (
     Ending,
     ModelRef,
     Outcome,
+    Part,
+    PartSummarised,
     RequestCompleted,
     RequestEvent,
     Step,
@@ -30,10 +32,11 @@ ERASED = Failure("cancelled", "The user has been erased.")
 TIMEOUT = Failure("timeout", "The request was not answered by its deadline.")
 
 
-class Request(Value, frozen=True):
+class Request(Value, frozen=True, omit_defaults=True):
     created_at: datetime
     question: Question
     steps: tuple[Step, ...] = ()
+    parts: tuple[Part, ...] = ()  # those that its result is still to be made from
     cancelled_at: datetime | None = None
     ending: Ending | None = None
 
@@ -96,7 +99,10 @@ def evolve(request: Request, event: Event) -> Request:
     if isinstance(event, DocumentCreated):
         event = replace(event, document=None)
     if isinstance(event, Ending):
-        return replace(request, ending=event)
+        return replace(request, ending=event, parts=())
+    if isinstance(event, Part):
+        kept = len(request.parts) - (event.replaces if isinstance(event, PartSummarised) else 0)
+        return replace(request, parts=(*request.parts[:kept], event))
     if isinstance(event, Step):
         return replace(request, steps=(*request.steps, event))
     if isinstance(event, CancelRequested):

@@ -23,24 +23,33 @@ from domain.conversation.steps import (
     Ending,
     Outcome,
     RequestFailed,
-    Step,
+    Sequel,
     ToolStep,
 )
 from domain.errors import Refusal
 
-MAX_OPEN_REQUESTS: Mapping[RequestKind, int] = {"chat": 1000, "completion": 5000, "memory": 100}
+MAX_OPEN_REQUESTS: Mapping[RequestKind, int] = {
+    "chat": 1000,
+    "completion": 5000,
+    "memory": 100,
+    "transcription": 5000,
+    "summary": 20,
+    "translation": 1000,
+}
 
 
 class Conversation(Value, frozen=True):
     kind: Kind | None = None
     owner_id: str | None = None  # of a direct chat
+    space_id: str | None = None  # the last that a message named
     open: Mapping[str, Request] = {}  # by request id, oldest first
 
 
 def evolve(conversation: Conversation, event: ConversationEvent) -> Conversation:
-    if isinstance(event, MessagePosted) and conversation.kind is None:
+    if isinstance(event, MessagePosted):
         owner_id = event.user_id if event.kind == "direct" else None
-        return replace(conversation, kind=event.kind, owner_id=owner_id)
+        space_id = event.space_id or conversation.space_id
+        return replace(conversation, kind=event.kind, owner_id=owner_id, space_id=space_id)
     if (request_id := requests.request_id_of(event)) is None:
         return conversation
     still_open = dict(conversation.open)
@@ -64,7 +73,9 @@ def post(
 
 
 def accept(conversation: Conversation, request: RequestAccepted) -> list[ConversationEvent]:
-    if len(conversation.open) >= (limit := MAX_OPEN_REQUESTS[request.question.kind]):
+    kind, waiting = request.question.kind, conversation.open.values()
+    limit = MAX_OPEN_REQUESTS[kind]
+    if len(waiting) >= limit and sum([each.question.kind == kind for each in waiting]) >= limit:
         raise Refusal("too_many_requests", f"{limit} requests are waiting here already.")
     return [request]
 
@@ -73,7 +84,7 @@ def record_call(
     conversation: Conversation,
     progress: int,
     outcome: Outcome,
-    sequel: Sequence[Step | Ending] = (),
+    sequel: Sequence[Sequel] = (),
 ) -> list[ConversationEvent]:
     """A call has one outcome, and counts only if the request is still at the `progress` that its
     prompt was made for: so no round is recorded, or paid for, twice."""
@@ -122,12 +133,14 @@ def end(conversation: Conversation, ending: Ending) -> list[ConversationEvent]:
 
 def _waits_for(later: Question, earlier: Question) -> bool:
     if not later.kind == earlier.kind == "chat":
-        return False
+        return (later.kind, earlier.kind) == ("summary", "transcription")
     return later.thread_id == earlier.thread_id or later.root_turn_id == earlier.message_id
 
 
 def is_next(conversation: Conversation, question: Question) -> bool:
     """Whether a question is open, and has every answer that it is meant to see."""
+    if question.kind not in ("chat", "summary"):
+        return question.request_id in conversation.open
     for request in conversation.open.values():
         if request.question.request_id == question.request_id:
             return True

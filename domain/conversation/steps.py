@@ -106,6 +106,26 @@ class ThreadCompacted(RequestEvent, frozen=True, tag="request.thread_compacted")
     is_whole: bool  # neither it nor any message in it was cut
 
 
+class Bookmark(Value, frozen=True):
+    """A place in a summary's source: a line, by its order, and a count of its characters."""
+
+    order: tuple[int, int] = (0, 0)
+    offset: int = 0
+
+
+class PartSummarised(RequestEvent, frozen=True, tag="request.part_summarised"):
+    text: Sealed
+    replaces: int  # how many of the last parts it has merged
+    depth: int  # how many merges lie between it and the source
+    unread: Bookmark | None
+    is_whole: bool  # neither it nor anything in it was cut
+
+
+class PartTranslated(RequestEvent, frozen=True, tag="request.part_translated"):
+    translations: Sealed
+    most_passages: int  # in the next part, as a model may not keep many apart
+
+
 class TurnRef(Value, frozen=True):
     id: str
     at: datetime
@@ -113,12 +133,13 @@ class TurnRef(Value, frozen=True):
     is_remembered: bool
 
 
-class RequestCompleted(RequestEvent, frozen=True, tag="request.completed"):
+class RequestCompleted(RequestEvent, frozen=True, tag="request.completed", omit_defaults=True):
     turn: TurnRef | None  # None but for a chat
     reply: Sealed
     finish: Finish = "stop"
     proposals: Sealed | None = None
     tool_calls: Sealed | None = None  # for a completion's caller to run
+    is_empty: bool = False  # a chunk of audio had no words
 
     @property
     def is_cut_off(self) -> bool:
@@ -140,4 +161,6 @@ Step = (
     | ThreadCompacted
     | AnswerUnreadable
 )
+Part = PartSummarised | PartTranslated
 Ending = RequestCompleted | RequestFailed
+Sequel = Step | Part | Ending  # what an answer may mean

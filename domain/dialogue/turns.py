@@ -1,6 +1,7 @@
 """What goes to a model, in no provider's form."""
 
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from string import Template
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ TOOLS_OVERHEAD_TOKENS = 160
 
 CountTokens = Callable[[str], int]
 Templates = Mapping[str, Template]
+AudioFormat = Literal["wav", "ogg"]
 
 
 class ToolSpec(Value, frozen=True, omit_defaults=True):
@@ -57,6 +59,13 @@ class Options(Value, frozen=True, omit_defaults=True, rename=None):
         return dict(msgspec.to_builtins(self))
 
 
+class Speech(Value, frozen=True):
+    data: bytes
+    format: AudioFormat
+    duration_seconds: Decimal
+    language: str | None
+
+
 class Prompt(Value, frozen=True):
     turns: list[Turn]
     tokens: int  # never less than the model will count
@@ -64,6 +73,13 @@ class Prompt(Value, frozen=True):
     tools: tuple[ToolSpec, ...] = ()
     options: Options = Options()
     expects_json: bool = False  # which the prompt asks for in words, as not all servers can be told
+    speech: Speech | None = None  # to be transcribed, in place of all the rest
+
+
+def phrase(templates: Templates, name: str, language: str | None) -> str:
+    """Words of our own for the user, in English or Russian."""
+    in_russian = (language or "").strip().lower().startswith(("ru", "рус"))
+    return templates[f"{name}.{'ru' if in_russian else 'en'}"].template
 
 
 def as_data(value: object) -> str:

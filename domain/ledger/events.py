@@ -8,11 +8,11 @@ from domain.base import CausedEvent, Event, Value
 from domain.ledger.windows import Standing, Subscription, Window
 
 WindowReason = Literal["clock", "subscription", "default_limit"]
-CallReason = Literal["chat", "compaction", "memory"]
+CallReason = Literal["chat", "compaction", "memory", "transcription", "summary", "translation"]
 ReleaseReason = Literal["call_failed", "call_abandoned"]
 
 
-class Call(Value, frozen=True):
+class Call(Value, frozen=True, omit_defaults=True):
     """One attempt to call a model: who pays for it, and at what rate."""
 
     id: str  # also the id of its hold and of its charge
@@ -28,6 +28,7 @@ class Call(Value, frozen=True):
     conversation_id: str
     log_sequence: int
     expires_at: datetime
+    duration_seconds: Decimal | None = None  # of audio, whose cost is known beforehand
 
 
 class SubscriptionChanged(CausedEvent, frozen=True, tag="ledger.subscription_changed"):
@@ -68,7 +69,7 @@ class HoldReleased(Event, frozen=True, tag="ledger.hold_released"):
     reason: ReleaseReason
 
 
-class Charged(Event, frozen=True, tag="ledger.charged"):
+class Charged(Event, frozen=True, tag="ledger.charged", omit_defaults=True):
     id: str
     request_id: str
     user_id: str
@@ -89,6 +90,7 @@ class Charged(Event, frozen=True, tag="ledger.charged"):
     from_balance: int
     overage: int
     window: int
+    duration_seconds: Decimal | None = None
 
 
 class Refunded(CausedEvent, frozen=True, tag="ledger.refunded"):

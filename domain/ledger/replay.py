@@ -23,7 +23,7 @@ from domain.ledger.events import (
 )
 from domain.ledger.plans import Moment
 from domain.ledger.state import Ledger, evolve
-from domain.ledger.usage import Usage, is_multiplier
+from domain.ledger.usage import Usage, is_factor
 
 
 class BadEntry(Exception):
@@ -38,6 +38,7 @@ class _Impossible(Exception):
 
 _NEGATIVE = "a count of tokens in it is negative"
 _NO_MULTIPLIER = "its tokenMultiplier is out of range"
+_NO_DURATION = "its durationSeconds is out of range"
 
 
 def replay(ledger: Ledger, entries: Sequence[LedgerEvent]) -> Ledger:
@@ -91,8 +92,10 @@ def _hold(ledger: Ledger, moment: Moment, entry: HoldOpened) -> list[LedgerEvent
     call, prompt, output = entry.call, entry.max_prompt_tokens, entry.max_output_tokens
     if call.id in ledger.holds:
         raise _Impossible("a hold with its id is open already")
-    if not is_multiplier(call.token_multiplier):
+    if not is_factor(call.token_multiplier):
         raise _Impossible(_NO_MULTIPLIER)
+    if call.duration_seconds is not None and not is_factor(call.duration_seconds):
+        raise _Impossible(_NO_DURATION)
     if prompt < 0 or output < 0:
         raise _Impossible(_NEGATIVE)
     return spending.hold(ledger, moment, call, prompt, output)
@@ -104,7 +107,11 @@ def _charge(ledger: Ledger, moment: Moment, entry: Charged) -> list[LedgerEvent]
         raise _Impossible(_NEGATIVE)
     if not entry.token_multiplier.is_finite():
         raise _Impossible(_NO_MULTIPLIER)
-    usage = Usage(prompt, completion, entry.cached_tokens, entry.reasoning_tokens, entry.estimated)
+    if entry.duration_seconds is not None and not entry.duration_seconds.is_finite():
+        raise _Impossible(_NO_DURATION)
+    seconds = hold.call.duration_seconds if (hold := ledger.holds.get(entry.id)) else None
+    parts = entry.cached_tokens, entry.reasoning_tokens
+    usage = Usage(prompt, completion, *parts, entry.estimated, seconds)
     return spending.charge(ledger, moment, entry.id, usage, entry.client_id)
 
 

@@ -22,6 +22,12 @@ class HoldMustWait(Exception):
     """Other holds are in the way, and may leave room when they close."""
 
 
+def require_tokens(ledger: Ledger, least: int) -> None:
+    if ledger.left is not None and least > ledger.left:
+        message = f"The workspace has {ledger.left} tokens left, and this request needs {least}."
+        raise Refusal("tokens_exhausted", message)
+
+
 def hold(
     ledger: Ledger,
     moment: Moment,
@@ -39,13 +45,12 @@ def hold(
     if ledger.holds_of(call.request_id):
         raise HoldMustWait
     multiplier, left, held = call.token_multiplier, ledger.left, ledger.held
-    tokens = billed(prompt_tokens + max_output_tokens, multiplier)
+    tokens = billed(call.duration_seconds or prompt_tokens + max_output_tokens, multiplier)
 
     if left is not None and tokens > max(0, left - held):
-        least = billed(prompt_tokens + min(SHORT_ANSWER_TOKENS, max_output_tokens), multiplier)
-        if least > left:
-            message = f"The workspace has {left} tokens left, and this request needs {least}."
-            raise Refusal("tokens_exhausted", message)
+        shortest = prompt_tokens + min(SHORT_ANSWER_TOKENS, max_output_tokens)
+        least = billed(call.duration_seconds or shortest, multiplier)
+        require_tokens(ledger, least)
         if held and (patient or least > left - held):
             raise HoldMustWait
         max_output_tokens = affordable(left - held, multiplier) - prompt_tokens
@@ -86,6 +91,7 @@ def charge(
         from_balance,
         overage=billed_tokens - from_plan - from_balance,
         window=ledger.window.number,
+        duration_seconds=usage.duration_seconds,
     )
     return [*events, charged, *evolve(ledger, charged).crossings()]
 

@@ -14,15 +14,20 @@ from services.api import (
     billing,
     conversations,
     directory,
+    documents,
     events,
     files,
     health,
     ledger,
     requests,
     stream,
+    summaries,
     timeline,
+    translations,
 )
 from services.api.errors import on_exception
+from services.api.meetings import connecting, ingest
+from services.api.meetings.reading import get_meeting
 from services.api.openai import completions, models
 from services.api.openapi import openapi_config
 from services.api.profiles import patching, reading
@@ -71,12 +76,20 @@ def create_app(backend: Backend) -> ASGIApp:
             billing.get_usage,
             ledger.get_ledger,
             directory.get_levels,
+            directory.get_asr_levels,
             directory.get_settings,
             directory.get_preferences,
             reading.list_profiles,
             reading.get_profile,
             reading.get_history,
             patching.patch_profile,
+            connecting.post_connect,
+            connecting.post_disconnect,
+            ingest.post_chunk,
+            get_meeting,
+            summaries.post_summary,
+            documents.get_document,
+            translations.post_translation,
         ],
     )
     app = Litestar(

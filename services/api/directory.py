@@ -9,6 +9,7 @@ from litestar.params import QueryParameter
 
 from domain import space
 from domain.employee import Employee
+from domain.levels import Levels
 from domain.space import SpaceSettings
 from projections.directory import EMPLOYEES, SPACES
 from services.api.session import Session, UserInPath
@@ -18,10 +19,18 @@ from services.contracts.resources import Level, Preferences, Settings
 @get("/levels")
 async def get_levels(session: Session) -> list[Level]:
     """Every level, by `order`."""
-    return [
-        Level(level.id, level.order, level.label, float(level.token_multiplier))
-        for level in session.backend.levels.in_order()
-    ]
+    return _shown(session.backend.levels)
+
+
+@get("/asr-levels")
+async def get_asr_levels(session: Session) -> list[Level]:
+    """Every level of transcription, by `order`. Its multiplier is for each second."""
+    asr = session.backend.config.asr
+    return _shown(asr.levels()) if asr else []
+
+
+def _shown(levels: Levels) -> list[Level]:
+    return [Level(e.id, e.order, e.label, float(e.token_multiplier)) for e in levels.in_order()]
 
 
 @get("/api/v1/settings")

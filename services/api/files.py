@@ -73,7 +73,7 @@ async def post_file(
     stored = await session.store.files.put(
         session.workspace, name, _only_pdf(upload.content), owner_id=owner_id, uploader_id=me
     )
-    return UploadedFile(stored.file_id, name, stored.size)
+    return UploadedFile(stored.id, name, stored.size)
 
 
 async def _only_pdf(content: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -12,11 +12,23 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
 from services.api.session import HttpRequest, authenticate
+from services.contracts.documents import MeetingChange, SummaryWanted, TranslationWanted
 from services.contracts.inbound import InboundEvent
 from services.contracts.openai_request import ChatCompletionRequest
 from services.contracts.openai_response import OpenAIError
 from services.contracts.profiles import ProfilePatch
 from services.contracts.resources import Error
+
+# The routes decode these themselves, to name a mistake in our own way.
+_BODIES = {
+    ("post", "/events"): InboundEvent | list[InboundEvent],
+    ("post", "/v1/chat/completions"): ChatCompletionRequest,
+    ("patch", "/api/v1/employees/{userId}/profile"): ProfilePatch,
+    ("post", "/love/connect"): MeetingChange,
+    ("post", "/love/disconnect"): MeetingChange,
+    ("post", "/summarize"): SummaryWanted,
+    ("post", "/translate"): TranslationWanted,
+}
 
 
 def _json(schema: object) -> dict[str, object]:
@@ -25,9 +37,8 @@ def _json(schema: object) -> dict[str, object]:
 
 class _Document(JsonRenderPlugin):
     def render(self, request: HttpRequest, openapi_schema: dict[str, Any]) -> bytes:
-        (event, completion, patch, error, openai_error), schemas = msgspec.json.schema_components(
-            (InboundEvent, ChatCompletionRequest, ProfilePatch, Error, OpenAIError),
-            ref_template="#/components/schemas/{name}",
+        (error, openai_error, *bodies), schemas = msgspec.json.schema_components(
+            (Error, OpenAIError, *_BODIES.values()), ref_template="#/components/schemas/{name}"
         )
         openapi_schema["components"]["schemas"] |= schemas
         for path, operations in openapi_schema["paths"].items():
@@ -37,12 +48,7 @@ class _Document(JsonRenderPlugin):
                     "description": "Error",
                     "content": _json(openai_error if path.startswith("/v1/") else error),
                 }
-        events = {"anyOf": [event, {"type": "array", "items": event}]}
-        for method, path, body in [
-            ("post", "/events", events),
-            ("post", "/v1/chat/completions", completion),
-            ("patch", "/api/v1/employees/{userId}/profile", patch),
-        ]:
+        for (method, path), body in zip(_BODIES, bodies, strict=True):
             operation = openapi_schema["paths"][path][method]
             operation["requestBody"] = {"required": True, "content": _json(body)}
         return super().render(request, openapi_schema)

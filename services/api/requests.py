@@ -86,6 +86,7 @@ async def present(session: Session, request: Request) -> AIRequest:
         user_id=question.user_id,
         conversation_id=question.shown_conversation_id,
         thread_id=question.thread_id,
+        meeting_id=question.meeting_id,
         status=request.status,
         level=question.level,
         provider_id=request.last_model.provider_id,

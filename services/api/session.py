@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
+import msgspec
 from eventsourcing.application import LRUCache
 from litestar import Request
 from litestar.connection import ASGIConnection
@@ -14,11 +15,13 @@ from litestar.di import NamedDependency
 from litestar.exceptions import HTTPException
 from litestar.params import PathParameter, QueryParameter, SkipValidation
 
+from domain.base import Address
 from domain.errors import Refusal
 from projections.rows import Paging
 from services.api.readers import Readers
 from services.api.waiters import Waiters
-from services.contracts.inbound import read_time
+from services.calls.settlement import Settlement
+from services.contracts.inbound import decode_json, read_time
 from services.contracts.resources import Items
 from services.contracts.tokens import Caller, Permission, read_token
 from services.settings.config import Config
@@ -41,6 +44,7 @@ class Backend:
         self.config = config
         self.secret = secret
         self.levels = config.llm.levels()
+        self.settlement = Settlement(store, config.billing)
         self.waiters = Waiters(store, config.llm.deadline_seconds)
         self.readers = Readers(store, self.waiters)
         # Where each of the latest questions posted here went, by workspace and id.
@@ -80,6 +84,15 @@ class _Session:
     def may_read_text_of(self, user_id: str) -> bool:
         return user_id == self.caller.user_id or self.caller.has("platform")
 
+    def acting_for(self, user_id: str | None) -> Address:
+        if user_id not in (None, self.caller.user_id):
+            self.require("platform")
+        return Address(self.workspace, user_id or self.caller.user_id)
+
+    def reader(self, acting_for: str | None = None) -> str | None:
+        """Whose right to a text counts. None is the platform, which may read them all."""
+        return acting_for if self.caller.has("platform") else self.caller.user_id
+
     def user_filter(self, asked: str | None) -> str | None:
         """Whose records a list may show: anyone's to an overseer, else the caller's own."""
         if asked not in (None, self.caller.user_id):
@@ -102,6 +115,11 @@ async def read_body(request: HttpRequest, limit_bytes: int) -> bytes:
         if error.status_code == 413:
             raise Refusal("too_large", f"The limit of a body is {limit_bytes} bytes.") from None
         raise Refusal("invalid_request", "The body did not arrive whole.") from None
+
+
+async def read_json(request: HttpRequest, kind: type[Item], limit_bytes: int) -> Item:
+    body = await read_body(request, limit_bytes)
+    return decode_json(msgspec.json.Decoder(kind), body, "invalid_request")
 
 
 Session = NamedDependency[SkipValidation[_Session]]

@@ -40,7 +40,10 @@ async def get_stream(session: Session, id: FromPath[str]) -> ASGIApp:
             async with readers.reader(ticket, question.kind) as reader:
                 await readers.ask_for_text(ticket)
                 await sender.events(KEEP_ALIVE)
-                ticket.conversation_id = question.conversation_id
+                ticket.conversation_id, ticket.deadline = (
+                    question.conversation_id,
+                    question.deadline,
+                )
                 await waiters.look(ticket)
                 async for piece in readers.follow(reader, question):
                     await sender.events(event(piece) if piece else KEEP_ALIVE)

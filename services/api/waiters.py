@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import count
 from time import monotonic
 
 from domain.base import Address
 from domain.conversation.request import Request
 from domain.errors import Refusal, Unavailable
+from domain.ledger.state import EPOCH
 from projections.requests import REQUESTS
 from services.contracts.internal import Applied, Ended
 from services.store import signals
@@ -28,6 +30,7 @@ class Ticket:
     workspace: str
     request_id: str
     conversation_id: str | None = None  # where it is known, a look costs less
+    deadline: datetime = EPOCH  # where it is known, for a long request has a later one
     applied: Applied | None = None
     ended: Request | None = None
     news: asyncio.Event = field(default_factory=asyncio.Event)
@@ -83,7 +86,7 @@ class Waiters:
 
     async def wait(self, ticket: Ticket, timeout_s: float = LOOK_EVERY_S) -> bool:
         """For any news of a request. Returns whether there was some."""
-        if monotonic() - ticket.taken_at > self._patience_s:
+        if monotonic() - ticket.taken_at > self._patience_s and datetime.now(UTC) > ticket.deadline:
             raise Unavailable(f"The request has not ended yet. {AGAIN}")
         if not (heard := await self._news(ticket, timeout_s)):
             await self.look(ticket)

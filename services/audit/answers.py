@@ -45,6 +45,7 @@ def _facts(event: Charged | CallAnswered) -> bytes:
             "completionTokens": usage.completion_tokens,
             "cachedTokens": usage.cached_tokens,
             "reasoningTokens": usage.reasoning_tokens,
+            "durationSeconds": usage.duration_seconds,
             "estimated": usage.estimated,
             "billedTokens": event.billed_tokens,
         }

@@ -136,7 +136,8 @@ def _line_rows(statement: Statement) -> Iterator[Cells]:
             cells = "purchase", line.cause.id, "", "", "", line.tokens, "", ""
         else:
             c, sign = (line, 1) if isinstance(line, Charged) else (line.charge, -1)
-            tokens = c.prompt_tokens + c.completion_tokens, str(c.token_multiplier)
+            seconds = c.duration_seconds and f"{c.duration_seconds} s"
+            tokens = seconds or c.prompt_tokens + c.completion_tokens, str(c.token_multiplier)
             names = c.id, c.user_id, c.request_id, c.level
             cells = "charge" if sign > 0 else "refund", *names, *tokens, sign * c.billed_tokens
         yield _time(line.at), *cells, balance

@@ -13,11 +13,12 @@ from services.audit.statement import Statement, shown_time
 COLUMNS = (
     *("workspace", "entry", "at", "id", "chargeId", "requestId", "userId", "departmentId"),
     *("reason", "providerId", "model", "level", "clientId", "promptTokens", "completionTokens"),
-    *("cachedTokens", "reasoningTokens", "estimated", "tokenMultiplier", "billedTokens"),
-    *("fromPlan", "fromBalance", "overage", "refundedTokens", "toPlan", "toBalance"),
-    *("purchasedTokens", "balance", "tokenLimit", "status", "head"),
+    *("cachedTokens", "reasoningTokens", "durationSeconds", "estimated", "tokenMultiplier"),
+    *("billedTokens", "fromPlan", "fromBalance", "overage", "refundedTokens", "toPlan"),
+    *("toBalance", "purchasedTokens", "balance", "tokenLimit", "status", "head"),
 )
-_OURS = {"entry", "at", "tokenMultiplier", "status"}  # text that is to be read as it looks
+# Text that is to be read as it looks.
+_OURS = {"entry", "at", "durationSeconds", "tokenMultiplier", "status"}
 
 _FORMULA = r"""[\s"]*[=+\-@＝＋－＠]"""
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from decimal import Decimal
 from typing import IO, Literal
 
 import msgspec
@@ -42,6 +43,7 @@ class Summary(Part, kw_only=True):
     charge_count: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    duration_seconds: Decimal = Decimal(0)
     billed_tokens: int = 0
     from_plan: int = 0
     from_balance: int = 0
@@ -217,6 +219,7 @@ def _add_up(statement: Statement) -> None:
                 summary.charge_count += 1
                 summary.prompt_tokens += line.prompt_tokens
                 summary.completion_tokens += line.completion_tokens
+                summary.duration_seconds += line.duration_seconds or 0
                 summary.billed_tokens += line.billed_tokens
                 summary.from_plan += line.from_plan
                 summary.from_balance += line.from_balance

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,9 +11,10 @@ from domain.errors import SetupError
 from services.api.server import listen, serve_http
 from services.api.session import Backend
 from services.bootstrap.servers import open_store
+from services.calls.orders import Routes
 from services.calls.requests import Requests
 from services.calls.sweeper import Sweeper
-from services.client.offer import offer_models
+from services.client.offer import Offer, offer_models
 from services.event_router.router import run_event_router
 from services.llm_router.router import LlmRouter
 from services.local_servers.process import Server
@@ -22,14 +23,16 @@ from services.memory_worker.worker import run_memory_worker
 from services.projector import check_projections, run_projector
 from services.providers.datalab import DEFAULT_URL, open_datalab
 from services.providers.registry import open_providers
-from services.providers.tokenizer import load_tokenizers
-from services.settings.config import Config, ProviderConfig
+from services.providers.tokenizer import Tokenizer, load_tokenizers
+from services.settings.config import Config, ProviderConfig, Registry
 from services.settings.data_dir import server_secret
 from services.settings.environment import Environment, read_environment
-from services.settings.loading import load_config, load_templates
+from services.settings.loading import load_config, load_templates, offered_registries
 from services.settings.memory import MemorySettings, read_memory_settings
 from services.store.broker import connect
 from services.store.store import Store
+from services.stt_worker.transcribing import Transcriber
+from services.stt_worker.wrapping_up import wrap_up_meetings
 
 OnReady = Callable[[Environment, Config, Sequence[Server]], None]
 
@@ -38,7 +41,7 @@ async def serve(variables: Mapping[str, str], on_ready: OnReady) -> None:
     environment = read_environment(variables)
     config = load_config(environment.config_path, variables)
     templates = load_templates(environment.config_path)
-    providers = _chosen_providers(config, environment.provider_ids)
+    providers = _chosen_providers(config, {"llm"}, environment.provider_ids)["llm"]
     memory = read_memory_settings(variables, config.llm)
     secret = server_secret(environment)
     stop = asyncio.Event()
@@ -82,15 +85,21 @@ async def serve_client(
     if not environment.nats_url:
         raise SetupError("MODE=client needs NATS_URL: the NATS of the Letopis that it works for.")
     config = load_config(environment.config_path, variables)
-    chosen = _chosen_providers(config, environment.provider_ids)
+    offered = offered_registries(environment.config_path, variables)
+    chosen = _chosen_providers(config, offered, environment.provider_ids)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async with (
         connect(environment.nats_url, needs_jetstream=False) as broker,
-        open_providers(chosen, broker.client) as providers,
-        offer_models(broker.client, environment.client_id, chosen, providers) as models,
+        open_providers(chosen["llm"], broker.client) as llm,
+        open_providers(chosen["asr"], broker.client, "asr") as asr,
+        offer_models(
+            broker.client,
+            environment.client_id,
+            [Offer("llm", chosen["llm"], llm), Offer("asr", chosen["asr"], asr)],
+        ) as models,
     ):
         on_ready(environment, models)
         while not stop.is_set():
@@ -99,11 +108,20 @@ async def serve_client(
             await asyncio.sleep(0.1)
 
 
-def _chosen_providers(config: Config, ids: Sequence[str]) -> list[ProviderConfig]:
-    known = [provider.id for provider in config.llm.providers]
+def _chosen_providers(
+    config: Config, registries: Collection[str], ids: Sequence[str]
+) -> dict[str, list[ProviderConfig]]:
+    offered = {
+        name: registry.providers if registry and name in registries else []
+        for name, registry in (("llm", config.llm), ("asr", config.asr))
+    }
+    known = dict.fromkeys(each.id for providers in offered.values() for each in providers)
     for unknown in set(ids) - set(known):
         raise SetupError(f"LLM_PROVIDER_IDS names {unknown!r}: expected {', '.join(known)}.")
-    return [provider for provider in config.llm.providers if not ids or provider.id in ids]
+    return {
+        name: [each for each in providers if not ids or each.id in ids]
+        for name, providers in offered.items()
+    }
 
 
 def _workers(
@@ -122,13 +140,21 @@ def _workers(
             open_providers(chosen, store.broker.client) as providers,
             open_datalab(key, url or DEFAULT_URL) if key else nullcontext() as datalab,
         ):
-            await LlmRouter(store, config, templates, providers, tokenizers, datalab).run()
+            routes = Routes(config.llm, providers, tokenizers.__getitem__)
+            await LlmRouter(store, config.billing, templates, routes, datalab).run()
+
+    async def run_stt_worker(asr: Registry) -> None:
+        async with open_providers(asr.providers, store.broker.client, "asr") as providers:
+            routes = Routes(asr, providers, lambda _: Tokenizer())
+            await Transcriber(store, config.billing, templates, routes).run()
 
     workers = []
     if "event-router" in environment.roles:
         workers.append(run_event_router(store, config))
     if "llm-router" in environment.roles:
         workers.append(run_llm_router())
+    if "stt-worker" in environment.roles and config.asr:
+        workers += [run_stt_worker(config.asr), wrap_up_meetings(store, config.llm)]
     if "memory-worker" in environment.roles:
         workers.append(
             run_memory_worker(store, memory, Extractor(store, config, memory, templates))

@@ -47,7 +47,7 @@ def failed(
 
     if now >= question.deadline - TIMER_SLACK:
         return outcome("timeout")
-    if question.kind != "chat" and fault in _CALLERS_FAULTS:
+    if question.kind in ("completion", "memory") and fault in _CALLERS_FAULTS:
         return outcome(_CALLERS_FAULTS[fault])
     if fault == "no_tools" and prompt.tools:
         return outcome("provider_failed", now)

@@ -84,6 +84,7 @@ class CallPath:
             conversation_id=question.conversation_id,
             log_sequence=max(question.seen.conversation, head.sequence),
             expires_at=ends_at + RECORDING_GRACE,
+            duration_seconds=question.chunk.duration_seconds if question.chunk else None,
         )
         size = order.prompt.tokens, order.prompt.max_output_tokens
 

@@ -1,6 +1,5 @@
 """Finds a job's request, ends it, and tells of its ending."""
 
-from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from functools import reduce
 
@@ -8,27 +7,20 @@ from msgspec.structs import replace
 
 from domain.conversation import request as requests
 from domain.conversation import state as conversation
-from domain.conversation.events import ConversationEvent, Question
+from domain.conversation.events import ConversationEvent
 from domain.conversation.replies import giving_up
 from domain.conversation.request import ERASED, Request
-from domain.conversation.steps import CallAnswered, Ending, RequestCompleted, RequestFailed
-from domain.conversation.work import Proposal, Work
-from domain.dialogue.turns import Templates
+from domain.conversation.steps import CallAnswered, RequestFailed
+from domain.conversation.work import Work
+from domain.dialogue.turns import Templates, phrase
 from domain.errors import Failure
 from projections.requests import REQUESTS
+from services.calls.endings import send_ending
 from services.calls.settlement import Settlement
-from services.contracts import outbound
 from services.contracts.internal import Ended, Job
 from services.settings.config import BillingConfig
-from services.store import outbox, signals
-from services.store.broker import digest
+from services.store import signals
 from services.store.store import Store
-
-
-def phrase(templates: Templates, name: str, language: str | None) -> str:
-    """Words of our own for the user, in English or Russian."""
-    in_russian = (language or "").strip().lower().startswith(("ru", "рус"))
-    return templates[f"{name}.{'ru' if in_russian else 'en'}"].template
 
 
 class Requests:
@@ -89,37 +81,13 @@ class Requests:
         if question.kind == "memory":
             return None  # the memory-worker is watching
         if isinstance(ending, RequestFailed) and ending.error.code == "tokens_exhausted":
-            await self.settlement.note_refusal(job.workspace, ending)
-        if question.kind == "completion":
+            await self.settlement.note_refusal(job.workspace, ending.request_id, ending.at)
+        if question.kind in ("completion", "translation"):  # whose caller is waiting
             return await signals.send(store.broker, ended)
-        async for event in self._outbound(job.workspace, question, ending):
-            await outbox.send(store.broker, job.workspace, event)
+        await send_ending(store, self._templates, job.workspace, question, ending)
         await signals.send(store.broker, ended)
 
         head = await store.conversations.at_least(job.conversation, job.accepted_after + 1)
         for waiting in conversation.next_after(head.state, question):
             await store.jobs.start(Job.of(job.workspace, waiting))
         return None
-
-    async def _outbound(
-        self, workspace: str, question: Question, ending: Ending
-    ) -> AsyncIterator[outbound.Outbound]:
-        request_id, place = question.request_id, (question.conversation_id, question.thread_id)
-        ending_id = digest("ending", workspace, question.conversation_id, request_id)
-        keyring = self._store.keyring
-        if isinstance(ending, RequestCompleted) and await keyring.can_open(ending.reply):
-            text = await keyring.open(ending.reply)
-            proposals = await keyring.open_all(ending.proposals, Proposal)
-            yield outbound.ReplyPosted(
-                ending_id, ending.at, request_id, *place, text, proposals, ending.is_cut_off
-            )
-            return
-        user_id = question.user_id
-        error = ending.error if isinstance(ending, RequestFailed) else ERASED
-        yield outbound.RequestFailed(ending_id, ending.at, request_id, user_id, *place, error)
-        if error.code == "tokens_exhausted":
-            notice, notice_id = (
-                phrase(self._templates, error.code, question.language),
-                digest("notice", ending_id),
-            )
-            yield outbound.NoticePosted(notice_id, ending.at, user_id, error.code, notice)

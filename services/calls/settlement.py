@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from domain.base import Address
 from domain.conversation import state as conversation
 from domain.conversation.request import Request
-from domain.conversation.steps import CallAnswered, CallFailed, Outcome, RequestFailed
-from domain.ledger import alerts, spending
+from domain.conversation.steps import CallAnswered, CallFailed, Outcome
+from domain.errors import Refusal
+from domain.ledger import alerts, plans, spending
 from domain.ledger.events import AlertRaised, Call, LedgerEvent
 from domain.ledger.state import Ledger
 from services.calls.alerts import send_alerts
@@ -34,8 +35,18 @@ class Settlement:
 
         await self._write(workspace, decide)
 
-    async def note_refusal(self, workspace: str, failed: RequestFailed) -> None:
-        refusal = self._billing.moment(), failed.request_id, failed.at
+    async def require_tokens(self, workspace: str, request_id: str, least: int) -> None:
+        """Refuses at once what could not be paid for. Only a hold promises that it can be."""
+        ledger = (await self._store.ledgers.latest(Address(workspace))).state
+        moment = self._billing.moment()
+        try:
+            spending.require_tokens(plans.bring_to(ledger, moment)[0], least)
+        except Refusal:
+            await self.note_refusal(workspace, request_id, moment.now)
+            raise
+
+    async def note_refusal(self, workspace: str, request_id: str, at: datetime) -> None:
+        refusal = self._billing.moment(), request_id, at
         await self._write(workspace, lambda ledger: alerts.note_refusal(ledger, *refusal))
 
     async def sweep(self, workspace: str, ledger: Ledger, now: datetime) -> None:

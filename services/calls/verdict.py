@@ -9,10 +9,9 @@ from domain.conversation.replies import FILTERED
 from domain.conversation.request import CANCELLED, Request
 from domain.conversation.steps import (
     CallAnswered,
-    Ending,
     Outcome,
     RequestFailed,
-    Step,
+    Sequel,
     TextRetracted,
     ToolCalled,
 )
@@ -24,6 +23,8 @@ from services.calls.failures import failed
 from services.calls.orders import Order, Route
 from services.providers.base import ProviderError
 
+NO_WORDS = "The provider heard no words."
+
 
 def judge(
     request: Request,
@@ -34,7 +35,7 @@ def judge(
     error: ProviderError | None,
     *,
     is_cancelled: bool,
-) -> tuple[Outcome, Sequence[Step | Ending]]:
+) -> tuple[Outcome, Sequence[Sequel]]:
     """A call that broke off is charged only if it was cancelled, or its text is in use."""
     now, request_id = datetime.now(UTC), call.request_id
     usage = _usage(route, order.prompt, draft, is_whole=not (error or draft.was_cut_off))
@@ -51,6 +52,9 @@ def judge(
     retraction = (
         [TextRetracted(now, request_id)] if draft.has_retracted and order.is_streamed else []
     )
+    if order.prompt.speech and not (error or draft.output.strip()):  # noise, and no fault
+        unused = failed(now, request, call, order.prompt, ProviderError(NO_WORDS, "final"))
+        return unused, order.interpret(now, call.id, draft.answer(""))
     if (error := error or _emptiness(draft)) is None:
         taken = [each.tool_call_id for each in request.all(ToolCalled)]
         answer = draft.answer(call.id[:6], taken)
@@ -76,6 +80,8 @@ def _emptiness(draft: Draft) -> ProviderError | None:
 
 
 def _usage(route: Route, prompt: Prompt, draft: Draft, *, is_whole: bool) -> Usage:
+    if prompt.speech:
+        return Usage(0, 0, duration_seconds=prompt.speech.duration_seconds)
     given, estimate = draft.usage, route.tokenizer.estimate
     if given and (is_whole or draft.is_all_counted):
         return given

@@ -1,9 +1,11 @@
 """The `letopis` command. Each subcommand imports what it needs, so the light ones are quick."""
 
+import asyncio
 import resource
 import sys
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import get_args
 
 import click
@@ -100,6 +102,39 @@ def chat(
     environment = read_environment(read_variables())
     bearer = bearer or local_token(environment, workspace, user, (), timedelta(days=1))
     sys.exit(0 if run_chat(url or environment.base_url, bearer, level, question) else 1)
+
+
+@letopis.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--workspace", default="demo", show_default=True)
+@click.option("--user", default="me", show_default=True, help="Who speaks.")
+@click.option("--language", help="Its code, such as en.  [default: the model tells]")
+@click.option("--space", help="Whose settings apply.")
+@click.option("--summary", is_flag=True, help="Wait for the summary, and print it too.")
+@click.option("--url", help="Where Letopis runs.  [default: from HOST and PORT]")
+@click.option("--token", "bearer", envvar="LETOPIS_TOKEN", help="With the permission platform.")
+def transcribe(
+    file: Path,
+    workspace: str,
+    user: str,
+    language: str | None,
+    space: str | None,
+    summary: bool,
+    url: str | None,
+    bearer: str | None,
+) -> None:
+    """Send a recording (WAV, Ogg, FLAC or MP3) through a running Letopis, and print the minutes."""
+    from services.cli import transcribing
+
+    environment = read_environment(read_variables())
+    bearer = bearer or local_token(environment, workspace, user, ("platform",), timedelta(days=1))
+    url = (url or environment.base_url).rstrip("/")
+    with file.open("rb") as opened:
+        recording = transcribing.Recording(opened, user, language, space)
+        is_whole = asyncio.run(
+            transcribing.transcribe(url, bearer, recording, with_summary=summary)
+        )
+    sys.exit(0 if is_whole else 1)
 
 
 @letopis.command()

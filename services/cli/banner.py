@@ -20,6 +20,9 @@ def print_banner(environment: Environment, config: Config, private: Sequence[Ser
         f"Letopis is serving at {environment.base_url} ({', '.join(sorted(environment.roles))}).",
         f"The level {level!r} is answered by {provider.serves[level].model} ({provider.id}).",
     ]
+    if config.asr:
+        heard_by = config.asr.models_at(config.asr.levels().default)[0]
+        lines.append(f"Audio is transcribed by {heard_by.name} ({heard_by.provider_id}).")
     for server in private:
         if (credentials := server.home / CREDENTIALS).exists():
             lines += [

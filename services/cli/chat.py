@@ -1,29 +1,21 @@
 """`letopis chat`: a direct chat from the terminal, over the HTTP API."""
 
 import asyncio
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TypeVar
 from uuid import uuid4
 
 import aiohttp
-import jwt
 import msgspec
 from rich.console import Console
 
-from domain.errors import Refusal, SetupError
+from domain.errors import Refusal
 from domain.ledger.windows import Standing
+from services.cli.calling import claim_of, printable, read, session_with
 from services.contracts.inbound import MessagePosted, RequestCancelled
 from services.contracts.outbound import LiveText
-from services.contracts.resources import AIRequest, Error
-
-Answer = TypeVar("Answer")
-
-# A model's text must not be able to drive the terminal.
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_LONGEST_EVENT_BYTES = 4 * 1024 * 1024
+from services.contracts.resources import AIRequest
 
 
 class _Screen:
@@ -39,7 +31,7 @@ class _Screen:
         self._thinking.stop()
         if offset == 0 and self._shown and not text.startswith(self._shown):
             self.end_line()  # a new attempt, or a new round
-        self._console.file.write(_CONTROL_CHARACTERS.sub("", text[len(self._shown) - offset :]))
+        self._console.file.write(printable(text[len(self._shown) - offset :]))
         self._console.file.flush()
         self._shown = self._shown[:offset] + text
 
@@ -52,10 +44,7 @@ class _Screen:
 
 def run_chat(url: str, token: str, level: str | None, question: str | None) -> bool:
     """Returns whether every question was answered."""
-    try:
-        user_id = jwt.decode(token, options={"verify_signature": False})["sub"]
-    except (jwt.InvalidTokenError, KeyError):
-        raise SetupError("--token is not a bearer token of Letopis.") from None
+    user_id = claim_of(token, "sub")
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     conversation_id, all_answered = f"terminal-{uuid4()}", True
 
@@ -76,7 +65,7 @@ def run_chat(url: str, token: str, level: str | None, question: str | None) -> b
             continue
         for proposal in request.reply.proposals if request.reply else ():
             shown = msgspec.json.encode(proposal).decode()
-            console.print(f"Proposed: {_CONTROL_CHARACTERS.sub('', shown)}")
+            console.print(f"Proposed: {printable(shown)}")
         if request.reply and request.reply.cut_off:
             console.print("[The reply was cut off.]", style="dim")
         console.print(_cost(request, window), style="dim")
@@ -105,18 +94,10 @@ def _cost(request: AIRequest, window: Standing) -> str:
 async def _ask(
     url: str, token: str, event: MessagePosted, screen: _Screen
 ) -> tuple[AIRequest, Standing]:
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    no_limit = aiohttp.ClientTimeout(total=None, sock_connect=10)
     try:
-        async with aiohttp.ClientSession(
-            headers=headers, timeout=no_limit, read_bufsize=_LONGEST_EVENT_BYTES
-        ) as http:
+        async with session_with(url, token) as http:
             request = await _answer(http, url, event, screen)
-            return request, await _read(await http.get(f"{url}/api/v1/window"), Standing)
-    except aiohttp.ClientError:
-        raise SetupError(f"No Letopis answers at {url}. Start one, or give --url.") from None
-    except msgspec.DecodeError:
-        raise SetupError(f"What answers at {url} is not Letopis.") from None
+            return request, await read(await http.get(f"{url}/api/v1/window"), Standing)
     finally:
         screen.end_line()
 
@@ -129,10 +110,10 @@ async def _answer(
         _follow(http, f"{url}/api/v1/requests/{event.id}/stream", screen)
     )
     try:
-        request = await _read(await http.post(waiting, data=msgspec.json.encode(event)), AIRequest)
+        request = await read(await http.post(waiting, data=msgspec.json.encode(event)), AIRequest)
     except asyncio.CancelledError:  # Ctrl-C
         cancel = RequestCancelled(id=str(uuid4()), request_id=event.id)
-        return await _read(await http.post(waiting, data=msgspec.json.encode(cancel)), AIRequest)
+        return await read(await http.post(waiting, data=msgspec.json.encode(cancel)), AIRequest)
     finally:
         following.cancel()
     screen.show(0, request.reply.text if request.reply else "")
@@ -150,11 +131,3 @@ async def _follow(http: aiohttp.ClientSession, url: str, screen: _Screen) -> Non
                 if line.startswith(b"data:"):
                     piece = msgspec.json.decode(line.removeprefix(b"data:"), type=LiveText)
                     screen.show(piece.offset, piece.text)
-
-
-async def _read(response: aiohttp.ClientResponse, kind: type[Answer]) -> Answer:
-    body = await response.read()
-    if response.status != 200:
-        error = msgspec.json.decode(body, type=Error).error
-        raise Refusal(error.code, error.message)
-    return msgspec.json.decode(body, type=kind)

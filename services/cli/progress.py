@@ -12,13 +12,13 @@ LINE_EVERY_S = 5
 
 
 @contextmanager
-def showing_progress(*, may_draw: bool = True) -> Iterator[Progress]:
-    with _bar() if may_draw and sys.stderr.isatty() else _lines() as progress:
+def showing_progress(doing: str = "Reading", *, may_draw: bool = True) -> Iterator[Progress]:
+    with _bar(doing) if may_draw and sys.stderr.isatty() else _lines(doing) as progress:
         yield progress
 
 
 @contextmanager
-def _bar() -> Iterator[Progress]:
+def _bar(doing: str) -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
@@ -30,7 +30,7 @@ def _bar() -> Iterator[Progress]:
         if monotonic() - began > QUIET_S:
             bar.start()
             if what not in tasks:
-                tasks[what] = bar.add_task(f"Reading {what}", total=total)
+                tasks[what] = bar.add_task(f"{doing} {what}", total=total)
             bar.update(tasks[what], completed=done)
 
     try:
@@ -41,7 +41,7 @@ def _bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def _lines() -> Iterator[Progress]:
+def _lines(doing: str) -> Iterator[Progress]:
     next_at = monotonic() + LINE_EVERY_S
 
     def show(what: str, done: int, total: int | None) -> None:
@@ -49,7 +49,7 @@ def _lines() -> Iterator[Progress]:
         if monotonic() >= next_at:
             next_at = monotonic() + LINE_EVERY_S
             print(
-                f"Reading {what}: {f'{done / total:.0%}' if total else f'{done:,}'}",
+                f"{doing} {what}: {f'{done / total:.0%}' if total else f'{done:,}'}",
                 file=sys.stderr,
             )
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import nats.errors
@@ -14,6 +15,7 @@ from nats.aio.subscription import Subscription
 
 from domain.errors import SetupError
 from services.client.relay import Relay
+from services.contracts.internal import RegistryName
 from services.providers.base import Provider
 from services.providers.worker import wire
 from services.settings.config import ProviderConfig, ProviderKind, ServedModel
@@ -32,24 +34,26 @@ class _Local:
 _Sources = list[tuple[_Local, ServedModel]]
 
 
+class Offer(NamedTuple):
+    registry: RegistryName
+    configs: Sequence[ProviderConfig]
+    providers: Mapping[str, Provider]
+
+
 @asynccontextmanager
 async def offer_models(
-    client: Client,
-    client_id: str,
-    configs: Sequence[ProviderConfig],
-    providers: Mapping[str, Provider],
+    client: Client, client_id: str, offers: Sequence[Offer]
 ) -> AsyncIterator[list[str]]:
     """Gives the models' names. On leaving, it lets the running calls finish."""
-    by_model, calls = _sources(configs, providers), _Calls(client, client_id)
-    subscriptions = [
-        await client.subscribe(
-            wire.model_subject(model), wire.QUEUE_GROUP, partial(calls.take, sources)
-        )
-        for model, sources in by_model.items()
-    ]
-    await _confirm(client)
+    calls, models, subscriptions = _Calls(client, client_id), [], []
+    for registry, configs, providers in offers:
+        for model, sources in _sources(configs, providers).items():
+            subject, take = wire.model_subject(model, registry), partial(calls.take, sources)
+            subscriptions.append(await client.subscribe(subject, wire.QUEUE_GROUP, take))
+            models.append(model)
+        await _confirm(client, registry)
     try:
-        yield list(by_model)
+        yield models
     finally:
         calls.is_closing = True
         await asyncio.gather(*(_withdraw(client, each) for each in subscriptions), calls.finish())
@@ -71,14 +75,15 @@ def _sources(
     return by_model
 
 
-async def _confirm(client: Client) -> None:
+async def _confirm(client: Client, registry: RegistryName) -> None:
     try:
         for _ in range(2):  # the first ping may overtake the subscriptions
             await client.flush()
     except nats.errors.Error:
         raise SetupError("NATS did not confirm the subscriptions.") from None
     if "permissions violation" in str(client.last_error).lower():
-        raise SetupError("The user in NATS_URL may not subscribe to client.llm.*: allow it.")
+        subjects = f"client.{wire.OFFERS[registry]}.*"
+        raise SetupError(f"The user in NATS_URL may not subscribe to {subjects}: allow it.")
 
 
 async def _withdraw(client: Client, subscription: Subscription) -> None:

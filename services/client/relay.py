@@ -15,6 +15,8 @@ from services.providers.worker import wire
 from services.settings.config import ProviderKind, ServedModel
 from services.telemetry import log, report
 
+SLICE_PATIENCE_S = 15
+
 
 class Relay:
     def __init__(self, client: Client, client_id: str, reply_subject: str) -> None:
@@ -23,19 +25,24 @@ class Relay:
         self._reply_subject = reply_subject
         self._stop_subject = wire.new_stop_subject()
         self._sent = 0
+        self._slices: asyncio.Queue[bytes] = asyncio.Queue()
 
     async def run(
-        self, provider: Provider, kind: ProviderKind, served: ServedModel, call: bytes
+        self, provider: Provider, kind: ProviderKind, served: ServedModel, first_slice: bytes
     ) -> None:
         """If it is cancelled, the router is told to try elsewhere."""
-        answering = asyncio.create_task(self._answer(provider, kind, served, call))
+        answering = asyncio.create_task(self._answer(provider, kind, served))
 
-        async def stop(_: Msg) -> None:
-            answering.cancel()
+        async def hear(message: Msg) -> None:
+            if message.data:
+                self._slices.put_nowait(message.data)
+            else:
+                answering.cancel()
 
         subscription = None
         try:
-            subscription = await self._client.subscribe(self._stop_subject, cb=stop)
+            subscription = await self._client.subscribe(self._stop_subject, cb=hear)
+            self._slices.put_nowait(first_slice)  # only now could we hear the next
             while not answering.done():
                 await self._send(wire.Heartbeat(self._sent))
                 await asyncio.wait([answering], timeout=wire.HEARTBEAT_S)
@@ -51,11 +58,11 @@ class Relay:
                     await subscription.unsubscribe()
 
     async def _answer(
-        self, provider: Provider, kind: ProviderKind, served: ServedModel, call: bytes
+        self, provider: Provider, kind: ProviderKind, served: ServedModel
     ) -> ProviderError | None:
         fault: Fault
         try:
-            prompt = msgspec.json.decode(call, type=wire.Call).prompt
+            prompt = msgspec.json.decode(await self._call(), type=wire.Call).prompt
             if prompt.tools and served.capabilities.tools != "native":
                 return ProviderError("The worker's model takes no tools.", "no_tools")
             if ignored := served.capabilities.ignored(kind, prompt.options):
@@ -74,6 +81,16 @@ class Relay:
         else:
             return None
         return ProviderError(message, fault)
+
+    async def _call(self) -> bytes:
+        slices = [await self._slices.get()]
+        while len(slices[-1]) == wire.SLICE_BYTES:
+            await self._send(wire.More(self._sent))
+            try:
+                slices.append(await asyncio.wait_for(self._slices.get(), SLICE_PATIENCE_S))
+            except TimeoutError:
+                raise ProviderError("A part of the call was lost on its way.", "lost") from None
+        return b"".join(slices)
 
     async def _send_delta(self, delta: Delta) -> None:
         data = msgspec.json.encode(delta)

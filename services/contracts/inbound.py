@@ -13,6 +13,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from domain.errors import Code, Refusal
 from domain.ledger.state import END_OF_TIME, EPOCH
+from domain.meetings.meeting import MAX_PARTICIPANTS
 
 MAX_EVENT_BYTES = 512 * 1024
 MAX_TOKENS = 10**15
@@ -236,6 +237,21 @@ class ChargeRefunded(Inbound, tag="charge.refunded", kw_only=True):
     reason: Label
 
 
+class MeetingChanged(Inbound, kw_only=True):
+    meeting_id: Id
+    space_id: Id | None = None
+    language: Language | None = None
+    participants: Annotated[list[Id], Meta(max_length=MAX_PARTICIPANTS)] | None = None
+
+
+class MeetingStarted(MeetingChanged, tag="meeting.started", kw_only=True):
+    """A meeting that has finished goes on again."""
+
+
+class MeetingFinished(MeetingChanged, tag="meeting.finished", kw_only=True):
+    """Late chunks are still taken."""
+
+
 InboundEvent = (
     MessagePosted
     | MessageEdited
@@ -252,6 +268,8 @@ InboundEvent = (
     | SubscriptionChanged
     | TokensPurchased
     | ChargeRefunded
+    | MeetingStarted
+    | MeetingFinished
 )
 _EVENT: msgspec.json.Decoder[InboundEvent] = msgspec.json.Decoder(InboundEvent)
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])

@@ -1,6 +1,7 @@
 """What Letopis's own processes tell each other. None of it is part of the public interface."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +10,8 @@ from domain.base import Address
 from domain.conversation.events import Question
 from domain.conversation.request import Request
 from domain.errors import Failure
+
+RegistryName = Literal["llm", "asr"]
 
 
 class Origin(Struct, frozen=True):
@@ -66,6 +69,7 @@ class Job(Struct, frozen=True):
     workspace: str
     conversation_id: str
     request_id: str
+    registry: RegistryName
     provider_id: str | None  # whose queue it is for; None for the tools'
     accepted_after: int  # a sequence of the log
     deadline: datetime
@@ -82,6 +86,7 @@ class Job(Struct, frozen=True):
             workspace,
             question.conversation_id,
             question.request_id,
+            "asr" if question.chunk else "llm",
             question.models[0].provider_id,
             question.seen.conversation,
             question.deadline,

@@ -23,21 +23,47 @@ class ReplyPosted(Outbound, tag="reply.posted", omit_defaults=True):
     cut_off: bool = False
 
 
-class DocumentCreated(Outbound, tag="document.created"):
+class DocumentCreated(Outbound, tag="document.created", omit_defaults=True):
     document_id: str
     title: str
     markdown: str
     request_id: str
     space_id: str | None
     folder: str | None
+    # What a summary is of.
+    meeting_id: str | None = None
+    conversation_id: str | None = None
+    thread_id: str | None = None
 
 
-class RequestFailed(Outbound, tag="request.failed"):
+class RequestFailed(Outbound, tag="request.failed", omit_defaults=True):
     request_id: str
     user_id: str
-    conversation_id: str
+    conversation_id: str | None
     thread_id: str | None
     error: Failure
+    meeting_id: str | None = None
+
+
+class Transcript(Outbound):
+    meeting_id: str
+    segment_id: str
+    request_id: str
+    user_id: str
+    start: float
+    end: float
+
+
+class TranscriptPending(Transcript, tag="transcript.pending"):
+    pass
+
+
+class TranscriptReady(Transcript, tag="transcript.ready"):
+    text: str
+
+
+class TranscriptDropped(Transcript, tag="transcript.dropped"):
+    error: Failure | None  # None where the chunk had no words
 
 
 class NoticePosted(Outbound, tag="notice.posted"):

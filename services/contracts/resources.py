@@ -58,6 +58,7 @@ class AIRequest(Resource):
     user_id: str
     conversation_id: str | None
     thread_id: str | None
+    meeting_id: str | None
     status: Literal["processing", "done", "failed", "cancelled"]
     level: str
     provider_id: str
@@ -170,6 +171,7 @@ class Charge(Resource, omit_defaults=True):
     from_balance: int
     overage: int
     links: Links
+    duration_seconds: float | None = None
     refund: Refund | None = None
 
     @classmethod
@@ -177,6 +179,7 @@ class Charge(Resource, omit_defaults=True):
         fields = msgspec.structs.asdict(charged)
         del fields["window"]
         fields["token_multiplier"] = float(charged.token_multiplier)
+        fields["duration_seconds"] = charged.duration_seconds and float(charged.duration_seconds)
         refund = Refund.of(refunded) if refunded else None
         return cls(**fields, refund=refund, links=Links.of(charged.request_id))
 

@@ -35,9 +35,12 @@ async def change_employee(
 
 async def change_settings(intake: Intake, event: inbound.SettingsChanged) -> None:
     cause, changes = intake.cause(event), event.given(*SpaceSettings.__struct_fields__)
+    asr = intake.lease.config.asr
 
     def decide(settings: SpaceSettings) -> list[SettingsChanged]:
-        changed = space.changed(settings, changes, intake.lease.levels)
+        changed = space.changed(
+            settings, changes, intake.lease.levels, asr.levels() if asr else None
+        )
         return [SettingsChanged(datetime.now(UTC), cause, changed)]
 
     await intake.change(intake.store.spaces, event.space_id or "", cause, decide)

@@ -16,8 +16,8 @@ from domain.dialogue.turns import as_data
 from domain.employee import Employee
 from domain.errors import Refusal
 from domain.space import SpaceSettings
+from services.calls.opening import start_if_next
 from services.contracts import inbound
-from services.contracts.internal import Job
 from services.event_router.forgetting import forget_source
 from services.event_router.intake import Intake, Repeat, followed_up
 from services.store.reader import Head
@@ -55,6 +55,7 @@ async def post(intake: Intake, event: inbound.MessagePosted) -> bool:
             asks=event.asks,
             attachments=key.seal(as_data(attachments)) if attachments else None,
             about=key.seal(as_data(about)) if about else None,
+            space_id=event.space_id,
             is_remembered=bool(employee and employee.state.preferences.allows_memory),
         )
         if employee is None:
@@ -67,9 +68,9 @@ async def post(intake: Intake, event: inbound.MessagePosted) -> bool:
         written = await intake.write_once(store.conversations, event.conversation_id, cause, decide)
     except Repeat:  # its first handler may have died before this follow-up
         head = await store.conversations.latest(Address(intake.workspace, event.conversation_id))
-        await _start_if_next(intake, head.state, event.id, None)
+        await start_if_next(store, head, event.id, is_repeat=True)
         raise
-    await _start_if_next(intake, written.head.state, event.id, written.head.sequence)
+    await start_if_next(store, written.head, event.id, is_repeat=False)
     return event.asks and bool(written.events)
 
 
@@ -100,7 +101,7 @@ async def _question(
     own = Head(workspace.address, SpaceSettings())
     if event.space_id:
         own = await intake.read(store.spaces, event.space_id)
-    level = space.chat_level(intake.lease.levels, event.level, own.state, workspace.state)
+    level = space.level_for("chat", intake.lease.levels, event.level, own.state, workspace.state)
 
     root_turn_id = event.thread_id
     if event.thread_id:
@@ -122,20 +123,11 @@ async def _question(
         space_id=event.space_id,
         language=chosen_language or own.state.language or workspace.state.language,
         level=level.id,
-        models=tuple(each.model_at(level.id) for each in llm.serving(level.id)),
+        models=llm.models_at(level.id),
         has_materials=bool(event.passages),
         seen=Sequences(sequence, employee.sequence, workspace.sequence, own.sequence),
         deadline=posted.at + timedelta(seconds=llm.deadline_seconds),
     )
-
-
-async def _start_if_next(
-    intake: Intake, state: Conversation, request_id: str, current_at: int | None
-) -> None:
-    """A question that must wait is started by the ending of the one before it."""
-    request = state.open.get(request_id)
-    if request and conversation.is_next(state, request.question):
-        await intake.store.jobs.start(Job.of(intake.workspace, request.question, current_at))
 
 
 async def revise(intake: Intake, event: inbound.MessageEdited | inbound.MessageDeleted) -> None:

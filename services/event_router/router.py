@@ -16,7 +16,7 @@ from services.contracts import inbound
 from services.contracts.inbound import InboundEvent
 from services.contracts.internal import Applied
 from services.contracts.outbound import EventRejected
-from services.event_router import billing, directory, forgetting, messages, requests
+from services.event_router import billing, directory, forgetting, meetings, messages, requests
 from services.event_router.intake import Intake, Lease, Repeat
 from services.event_router.known_ids import KnownIds
 from services.event_router.ordering import Ordering
@@ -166,6 +166,8 @@ async def _apply(intake: Intake, event: InboundEvent) -> bool:
             await billing.fund(intake, event)
         case inbound.ChargeRefunded():
             await billing.refund(intake, event)
+        case inbound.MeetingChanged():
+            await meetings.change(intake, event)
     return False
 
 

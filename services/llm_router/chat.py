@@ -9,9 +9,10 @@ from domain.dialogue import compaction
 from domain.dialogue.draft import Answer
 from domain.dialogue.fitting import Fitted, Scene, fit
 from domain.dialogue.materials import Passage
+from domain.dialogue.turns import phrase
 from services.calls.orders import Order, Route
-from services.calls.requests import phrase
-from services.llm_router import summaries, tools
+from services.llm_router import tools
+from services.llm_router.compaction import current_summary, extending
 from services.llm_router.context import Context
 from services.llm_router.history import Placed, as_turns, latest_about, seen_messages
 from services.llm_router.tool import Occasion
@@ -46,14 +47,14 @@ async def chat_order(
     if fitted.shown == len(scene.history) or not is_one_talk:
         return _answering(context, fitted, turns, about_position)
 
-    summary = await summaries.current(context)
+    summary = await current_summary(context)
     later = [each.turn for each in turns[:-1] if each.position > summary.through_position]
     turns = [each for each in turns[:-1] if each.position > summary.through_position] + turns[-1:]
     scene = scene._replace(history=later, summary=summary.text, summary_is_whole=summary.is_whole)
     fitted = fit(templates, scene, limits)
     keep = compaction.turns_to_keep(later, fitted, limits)
     if keep is not None and course.may_compact(work.request, datetime.now(UTC)) and not frugal:
-        order = await summaries.extending(context, summary, _oldest(turns, keep), limits)
+        order = await extending(context, summary, _oldest(turns, keep), limits)
         if order:
             return order
     return _answering(context, fitted, turns, about_position)

@@ -117,7 +117,8 @@ async def gather_context(
         personal_context=await store.keyring.open(preferences.personal_context),
     )
     facts = []
-    if preferences.allows_memory and not briefing.in_channel and question.kind != "memory":
+    is_personal = question.kind in ("chat", "completion") and not briefing.in_channel
+    if preferences.allows_memory and is_personal:
         memory = await memory_of(store.keyring, (await store.profiles.for_a_prompt(user)).card)
         facts = [fact for fact in memory.facts if fact.field in IN_A_CHAT]
     if (key := await store.keyring.find(question.user_id, (question.key_id,))) is None:

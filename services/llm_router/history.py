@@ -1,11 +1,9 @@
 """The messages that a question sees, and the form in which a model is shown them."""
 
-import asyncio
 from collections.abc import Iterable
-from time import monotonic
 from typing import NamedTuple
 
-from domain.base import Address, Sealed
+from domain.base import Sealed
 from domain.conversation import transcript
 from domain.conversation.transcript import Message
 from domain.conversation.work import Proposal
@@ -16,8 +14,6 @@ from domain.errors import Refusal
 from projections import history
 from services.llm_router.context import Context
 
-# How old another replica's idea of a speaker's name may be.
-NAME_MAX_AGE_S = 5
 PROPOSAL_FIELD_CHARACTERS = 300
 _OUTCOMES = {True: "applied", False: "declined", None: "not decided"}
 
@@ -134,11 +130,4 @@ async def _proposals_of(context: Context, message: Message) -> list[Proposal]:
 
 
 async def _names(context: Context, messages: Iterable[Message]) -> dict[str, str]:
-    store, workspace, moment = context.store, context.workspace, monotonic() - NAME_MAX_AGE_S
-
-    async def named(user_id: str) -> tuple[str, str]:
-        employee = await store.employees.since(Address(workspace, user_id), moment)
-        name = await store.keyring.open(employee.state.identity.name)
-        return user_id, name or user_id
-
-    return dict(await asyncio.gather(*map(named, {message.user_id for message in messages})))
+    return await context.store.names(context.workspace, [each.user_id for each in messages])

@@ -11,7 +11,7 @@ from domain.conversation.replies import FILTERED, UNREADABLE
 from domain.conversation.steps import RequestCompleted
 from domain.conversation.transcript import Message
 from domain.dialogue.materials import CallerPrompt
-from domain.dialogue.turns import Templates, as_data
+from domain.dialogue.turns import Templates, as_data, phrase
 from domain.errors import Failure
 from domain.memory import profile as events
 from domain.memory.findings import Findings
@@ -21,7 +21,6 @@ from domain.memory.prompts import Line, extracting
 from projections.backlogs import Pace, is_due
 from projections.messages import remembered_messages
 from projections.requests import last_question
-from services.calls.requests import phrase
 from services.contracts.outbound import NoticePosted
 from services.memory_worker.calling import Caller
 from services.providers.morphology import lemmas

@@ -14,6 +14,9 @@ _WORDS: list[str] = re.findall(r"\s*\S+", REPLY)
 class MockProvider:
     async def stream(self, served: ServedModel, prompt: Prompt) -> AsyncGenerator[Delta]:
         """A word counts as a token. It reports no usage, so its calls are estimated."""
+        if prompt.speech:
+            yield Delta(REPLY, finish="stop")
+            return
         if prompt.expects_json:
             yield Delta("{}", finish="stop")
             return

@@ -6,21 +6,25 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 import aiohttp
 from nats.aio.client import Client
 
+from services.contracts.internal import RegistryName
 from services.providers.base import Provider
 from services.providers.mock import MockProvider
 from services.providers.openai.provider import OpenAIProvider
+from services.providers.openai.transcriber import OpenAITranscriber
 from services.providers.worker.provider import WorkerProvider
 from services.settings.config import ProviderConfig
 
 
 @asynccontextmanager
 async def open_providers(
-    configs: Iterable[ProviderConfig], nats: Client
+    configs: Iterable[ProviderConfig], nats: Client, registry: RegistryName = "llm"
 ) -> AsyncIterator[dict[str, Provider]]:
     async with _http_session() as session, AsyncExitStack() as stack:
 
         async def adapter(config: ProviderConfig) -> Provider:
             match config.provider:
+                case "openai" if registry == "asr":
+                    return OpenAITranscriber(config, session)
                 case "openai":
                     return OpenAIProvider(config, session)
                 case "gigachat":

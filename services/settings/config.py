@@ -11,7 +11,7 @@ from domain.conversation.steps import ModelRef
 from domain.dialogue.limits import ToolsForm
 from domain.dialogue.turns import Options
 from domain.ledger.plans import Moment
-from domain.ledger.usage import is_multiplier
+from domain.ledger.usage import is_factor
 from domain.levels import Features, Level, Levels
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -43,7 +43,7 @@ class LevelConfig(Section, frozen=True):
     features: Features = Features()
 
     def __post_init__(self) -> None:
-        if not is_multiplier(self.token_multiplier):
+        if not is_factor(self.token_multiplier):
             raise ValueError("Expected a tokenMultiplier from 0 to 1000000, to 6 decimal places")
 
 
@@ -56,6 +56,7 @@ class Capabilities(Section, frozen=True):
     tools: ToolsForm = "native"
     starts_in_reasoning: bool = False
     parameters: tuple[str, ...] | None = None  # the options that it takes; by default, its kind's
+    max_audio_seconds: Annotated[int, Meta(ge=5)] | None = None  # that it hears at once
 
     def ignored(self, kind: ProviderKind, options: Options) -> list[str]:
         taken = set(_OPTIONS_OF[kind] if self.parameters is None else self.parameters)
@@ -97,7 +98,9 @@ class ProviderConfig(Section, frozen=True):
         return self.serves[level_id].capabilities.ignored(self.provider, options)
 
 
-class LlmConfig(Section, frozen=True):
+class Registry(Section, frozen=True):
+    """Levels, and the providers that serve them."""
+
     models: Annotated[Mapping[Name, LevelConfig], Meta(min_length=1)]
     providers: list[ProviderConfig]
     default_level: str | None = None
@@ -115,6 +118,17 @@ class LlmConfig(Section, frozen=True):
         """The first choice for a level, then its fallbacks."""
         return [provider for provider in self.providers if level_id in provider.serves]
 
+    def models_at(self, level_id: str) -> tuple[ModelRef, ...]:
+        return tuple([provider.model_at(level_id) for provider in self.serving(level_id)])
+
+    def least_capabilities(self, level_id: str) -> Capabilities:
+        """The sizes that each of a level's models can take."""
+        given = [each.serves[level_id].capabilities for each in self.serving(level_id)]
+        return Capabilities(
+            min(each.max_context_tokens for each in given),
+            min(each.max_output_tokens for each in given),
+        )
+
 
 class BillingConfig(Section, frozen=True):
     default_token_limit: Annotated[int, Meta(ge=0, le=10**15)] = 1_000_000
@@ -124,5 +138,6 @@ class BillingConfig(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
-    llm: LlmConfig
+    llm: Registry
+    asr: Registry | None = None
     billing: BillingConfig = BillingConfig()

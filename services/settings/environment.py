@@ -12,7 +12,7 @@ import platformdirs
 from domain.errors import SetupError
 
 PACKAGE_ROOT = Path(__file__).parents[2]
-ROLES = ("event-router", "llm-router", "memory-worker", "projector", "api")
+ROLES = ("event-router", "llm-router", "stt-worker", "memory-worker", "projector", "api")
 CLIENT = "client"  # a role that runs alone
 SHORTEST_SECRET = 32
 LONGEST_CLIENT_ID = 200

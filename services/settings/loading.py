@@ -12,9 +12,9 @@ from domain.dialogue.turns import Templates
 from domain.errors import SetupError
 from services.settings.config import (
     Config,
-    LlmConfig,
     OutputLimitField,
     ProviderKind,
+    Registry,
     Vocabulary,
 )
 from services.settings.environment import PACKAGE_ROOT
@@ -34,17 +34,34 @@ def load_config(path: Path | None, variables: Mapping[str, str]) -> Config:
     data = (read_yaml(path, variables) if path else None) or {}
     if isinstance(data, dict):
         data = {section: body for section, body in data.items() if body is not None}
-        llm = data.setdefault("llm", {})
-        if isinstance(llm, dict) and not llm.keys() & {"models", "providers"}:
-            data["llm"] = read_yaml(_packaged(variables), variables)["llm"] | llm
+        own = _own_registries(data)
+        # Whoever names their own models has not asked for audio to go to a default one.
+        wanted = {"llm", "asr"} if "llm" not in own or "asr" in data else set()
+        for name in wanted - own:
+            if isinstance(given := data.get(name, {}), dict):
+                data[name] = read_yaml(_packaged(variables), variables)[name] | given
     source = path or _packaged(variables)
     try:
         config = msgspec.convert(data, Config, strict=False)
     except msgspec.ValidationError as error:
         raise SetupError(f"{source}: {_located(data, str(error))}.") from None
-    for mistake in _mistakes(config.llm):
-        raise SetupError(f"{source}: {mistake}.")
+    for name, registry in (("llm", config.llm), ("asr", config.asr)):
+        for mistake in _mistakes(registry, is_asr=name == "asr") if registry else ():
+            raise SetupError(f"{source}: {name}.{mistake}.")
     return config
+
+
+def offered_registries(path: Path | None, variables: Mapping[str, str]) -> set[str]:
+    """By a worker, which must not take the calls for a default model that it does not have."""
+    if own := _own_registries((read_yaml(path, variables) if path else None) or {}):
+        return own
+    named = {"llm": "OPENAI_MODEL", "asr": "OPENAI_ASR_MODEL"}
+    return {name for name, variable in named.items() if variable in variables} or {"llm"}
+
+
+def _own_registries(data: dict[str, Any]) -> set[str]:
+    sections = {name: body for name in ("llm", "asr") if isinstance(body := data.get(name), dict)}
+    return {name for name, body in sections.items() if body.keys() & {"models", "providers"}}
 
 
 def _packaged(variables: Mapping[str, str]) -> Path:
@@ -80,24 +97,24 @@ def _error_of(data: Any) -> str | None:
     return None
 
 
-def _mistakes(llm: LlmConfig) -> Iterator[str]:
-    expected = f"expected one of {', '.join(llm.models)}"
-    if llm.default_level and llm.default_level not in llm.models:
-        yield f"llm.defaultLevel: no level is named {llm.default_level!r}; {expected}"
-    for index, provider in enumerate(llm.providers):
-        if any(provider.id == earlier.id for earlier in llm.providers[:index]):
-            yield f"llm.providers[{index}].id: {provider.id!r} is taken; expected a unique id"
-        for level_id in provider.serves.keys() - llm.models.keys():
-            yield f"llm.providers[{index}].serves.{level_id}: no such level; {expected}"
-        for mistake in provider_mistakes(provider):
-            yield f"llm.providers[{index}].{mistake}"
+def _mistakes(registry: Registry, *, is_asr: bool) -> Iterator[str]:
+    expected = f"expected one of {', '.join(registry.models)}"
+    if registry.default_level and registry.default_level not in registry.models:
+        yield f"defaultLevel: no level is named {registry.default_level!r}; {expected}"
+    for index, provider in enumerate(registry.providers):
+        if any(provider.id == earlier.id for earlier in registry.providers[:index]):
+            yield f"providers[{index}].id: {provider.id!r} is taken; expected a unique id"
+        for level_id in provider.serves.keys() - registry.models.keys():
+            yield f"providers[{index}].serves.{level_id}: no such level; {expected}"
+        for mistake in provider_mistakes(provider, is_asr=is_asr):
+            yield f"providers[{index}].{mistake}"
     by_order: dict[int, str] = {}
-    for level_id, level in llm.models.items():
-        if not any(level_id in provider.serves for provider in llm.providers):
-            yield f"llm.models.{level_id}: expected a provider that serves this level"
+    for level_id, level in registry.models.items():
+        if not any(level_id in provider.serves for provider in registry.providers):
+            yield f"models.{level_id}: expected a provider that serves this level"
         if (other := by_order.setdefault(level.order, level_id)) != level_id:
             # A ceiling means nothing between two levels of one order.
-            yield f"llm.models.{level_id}.order: {other!r} has it too; expected a unique number"
+            yield f"models.{level_id}.order: {other!r} has it too; expected a unique number"
 
 
 def load_templates(config_path: Path | None) -> Templates:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from domain.conversation.steps import ModelRef
 from domain.errors import SetupError
 from domain.levels import Level
-from services.settings.config import LlmConfig
+from services.settings.config import Registry
 
 DEFAULT_MODEL = "gpt-4o-mini"
 MAX_OUTPUT_TOKENS = 2000  # far more than the answer needs, for a model may reason first
@@ -27,7 +27,7 @@ class MemorySettings:
     room_bytes: int
 
 
-def read_memory_settings(variables: Mapping[str, str], llm: LlmConfig) -> MemorySettings:
+def read_memory_settings(variables: Mapping[str, str], llm: Registry) -> MemorySettings:
     model = variables.get("MEMORY_EXTRACTION_MODEL", DEFAULT_MODEL)
     levels = sorted(llm.levels().in_order(), key=lambda level: level.token_multiplier)
     served = [
@@ -42,11 +42,9 @@ def read_memory_settings(variables: Mapping[str, str], llm: LlmConfig) -> Memory
     level, first = chosen or served[0]
     models = dict.fromkeys([first, *(each for its_level, each in served if its_level == level)])
 
-    capabilities = [each.serves[level.id].capabilities for each in llm.serving(level.id)]
-    context_tokens = min(each.max_context_tokens for each in capabilities)
-    output_tokens = min(
-        MAX_OUTPUT_TOKENS, context_tokens // 4, *(c.max_output_tokens for c in capabilities)
-    )
+    least = llm.least_capabilities(level.id)
+    context_tokens = least.max_context_tokens
+    output_tokens = min(MAX_OUTPUT_TOKENS, context_tokens // 4, least.max_output_tokens)
     return MemorySettings(
         every=_number(variables, "MEMORY_EXTRACT_EVERY_N_MESSAGES", 10),
         quiet=timedelta(seconds=_number(variables, "MEMORY_QUIET_SECONDS", 600)),

@@ -16,10 +16,12 @@ _KEYS_OF: Mapping[ProviderKind, tuple[str, ...]] = {
 }
 
 
-def provider_mistakes(provider: ProviderConfig) -> Iterator[str]:
+def provider_mistakes(provider: ProviderConfig, *, is_asr: bool) -> Iterator[str]:
     """Each begins with its key's path within the entry."""
     kind, given = provider.provider, provider.endpoint_config
     keys = _KEYS_OF[kind]
+    if is_asr and kind == "gigachat":
+        yield "provider: gigachat takes no audio; expected one of mock, openai, worker"
     if provider.endpoint and not keys:
         yield f"endpoint: a provider of the kind {kind} has none; expected no such key"
     for key, value in msgspec.to_builtins(given).items():

@@ -8,6 +8,7 @@ from domain.conversation import state as conversation
 from domain.conversation.events import ConversationEvent
 from domain.ledger import state as ledger
 from domain.ledger.events import LedgerEvent
+from domain.meetings import meeting
 from domain.memory import profile
 from services.store.broker import digest
 from services.store.reader import Aggregate
@@ -68,12 +69,21 @@ PROFILE = Aggregate(
     cached=1000,
     snapshot_every=8,
 )
+MEETING = Aggregate(
+    "LOG",
+    _log_subject("meeting"),
+    meeting.Meeting(),
+    meeting.evolve,
+    meeting.MeetingEvent,
+    cached=1000,
+)
 
 EVENTS_BY_STREAM = {
     "LOG": CONVERSATION.events
     | EMPLOYEE.events
     | SPACE.events
     | DEPARTMENT.events
-    | PROFILE.events,
+    | PROFILE.events
+    | MEETING.events,
     "LEDGER": LEDGER.events,
 }

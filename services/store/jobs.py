@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from nats.aio.msg import Msg
 
-from services.contracts.internal import Job
+from services.contracts.internal import Job, RegistryName
 from services.store.broker import Broker, JetStreamError, digest
 from services.store.consumer import Consumer, shared_consumer
 from services.store.consuming import consume_each
@@ -21,12 +21,12 @@ Handler = Callable[[Job, bool], Awaitable[None]]
 _JOB = msgspec.json.Decoder(Job)
 
 
-def _queue(provider_id: str | None) -> str:
-    return TOOLS if provider_id is None else f"work.provider.{digest(provider_id)}"
+def _queue(registry: RegistryName, provider_id: str | None) -> str:
+    return TOOLS if provider_id is None else f"work.{registry}.{digest(provider_id)}"
 
 
-def _consumer(provider_id: str) -> str:
-    return f"provider-{digest(provider_id)}"
+def _consumer(registry: RegistryName, provider_id: str) -> str:
+    return f"{registry}-{digest(provider_id)}"
 
 
 def _once(purpose: str, job: Job) -> dict[str, str]:
@@ -45,10 +45,10 @@ class Jobs:
         self._broker = broker
 
     async def start(self, job: Job) -> None:
-        await self._publish(_queue(job.provider_id), job, _once("start", job))
+        await self._publish(_queue(job.registry, job.provider_id), job, _once("start", job))
 
     async def resume(self, job: Job) -> None:
-        await self._publish(_queue(job.provider_id), job)
+        await self._publish(_queue(job.registry, job.provider_id), job)
 
     async def park(self, job: Job) -> None:
         await self._publish(PARKING, job)
@@ -64,21 +64,23 @@ class Jobs:
 
     async def queue_of(self, provider_id: str) -> Queue:
         try:
-            info = await self._broker.api(f"CONSUMER.INFO.WORK.{_consumer(provider_id)}")
+            info = await self._broker.api(f"CONSUMER.INFO.WORK.{_consumer('llm', provider_id)}")
         except JetStreamError:  # no llm-router has served it yet
             return Queue(0, 0)
         return Queue(
             info["num_pending"], info["config"]["max_ack_pending"] - info["num_ack_pending"]
         )
 
-    async def serve_provider(self, provider_id: str, concurrency: int, handle: Handler) -> None:
+    async def serve_provider(
+        self, registry: RegistryName, provider_id: str, concurrency: int, handle: Handler
+    ) -> None:
         consumer = shared_consumer(
             self._broker,
             "WORK",
             "provider",
-            _consumer(provider_id),
+            _consumer(registry, provider_id),
             description=provider_id,
-            filter_subject=_queue(provider_id),
+            filter_subject=_queue(registry, provider_id),
             max_ack_pending=concurrency,
         )
         await _serve(consumer, handle)

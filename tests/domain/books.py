@@ -67,13 +67,17 @@ class Books:
         return self._when(spending.hold, call, prompt, output, patient)
 
     def charge(self, hold, tokens, completion=0, client_id=None):
-        return self._when(spending.charge, hold.call.id, Usage(tokens, completion), client_id)
+        usage = Usage(tokens, completion, duration_seconds=hold.call.duration_seconds)
+        return self._when(spending.charge, hold.call.id, usage, client_id)
 
     def release(self, hold):
         return self._when(spending.release, hold.call.id, "call_failed")
 
     def spend(self, tokens, multiplier="1", **payer):
         return self.charge(self.hold(0, 1, multiplier, **payer), tokens)
+
+    def hear(self, seconds, multiplier="1", **payer):
+        return self.hold(0, 0, multiplier, duration_seconds=Decimal(seconds), **payer)
 
     def refund(self, charged, reason="disputed"):
         return self._when(spending.refund, self._cause(), reason, charged)

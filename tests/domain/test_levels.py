@@ -4,7 +4,7 @@ import pytest
 
 from domain.errors import Refusal
 from domain.levels import Features, Level, Levels
-from domain.space import SpaceSettings, chat_level, inherit
+from domain.space import SpaceSettings, inherit, level_for
 
 LEVELS = Levels(
     {
@@ -29,7 +29,7 @@ LEVELS = Levels(
     ],
 )
 def test_the_level_of_a_request(named, space, workspace, expected):
-    level = chat_level(LEVELS, named, SpaceSettings(**space), SpaceSettings(**workspace))
+    level = level_for("chat", LEVELS, named, SpaceSettings(**space), SpaceSettings(**workspace))
     assert level.id == expected
 
 
@@ -43,7 +43,7 @@ def test_the_level_of_a_request(named, space, workspace, expected):
 )
 def test_a_level_that_cannot_be_used_is_refused(named, ceiling, code):
     with pytest.raises(Refusal) as refused:
-        chat_level(LEVELS, named, SpaceSettings(), SpaceSettings(max_level=ceiling))
+        level_for("chat", LEVELS, named, SpaceSettings(), SpaceSettings(max_level=ceiling))
     assert refused.value.failure.code == code
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.processes import ROOT
 
 PURE = {"collections", "datetime", "decimal", "functools", "itertools", "re", "string", "typing"}
-PURE |= {"hashlib", "json_repair"}
+PURE |= {"hashlib", "html", "json_repair", "markdown_it"}
 IMPURE_CALLS = {"now", "utcnow", "today", "open", "print", "input", "__import__"}
 
 

@@ -17,6 +17,24 @@ def test_billing_is_exact_and_rounds_up(tokens, multiplier, billed):
     assert Books().spend(tokens, multiplier).billed_tokens == billed
 
 
+@pytest.mark.parametrize(
+    ("seconds", "multiplier", "billed"),
+    [("10", "1.1", 11), ("0.333333", "3", 1), ("2.000001", "1", 3), ("30", "0", 0)],
+)
+def test_audio_is_held_and_billed_by_the_second(seconds, multiplier, billed):
+    hold = (books := Books()).hear(seconds, multiplier)
+    assert (hold.tokens, books.charge(hold, 0).billed_tokens) == (billed, billed)
+
+
+def test_audio_is_never_cut_to_fit():
+    books = Books().subscribe(10)
+    with pytest.raises(Refusal, match="needs 11"):
+        books.hear("10.5")
+    books.hear("6")
+    with pytest.raises(HoldMustWait):
+        books.hear("5", patient=False)
+
+
 def test_the_plan_is_spent_before_the_balance():
     books = Books().subscribe(1000).purchase(1000)
     assert split(books.spend(1300)) == (1000, 300, 0)

@@ -49,7 +49,9 @@ def altered(commit, path, change):
     parent = whole = json.loads(commit)
     for key in path[:-1]:
         parent = parent[key]
-    parent[path[-1]] = change(parent[path[-1]])
+    parent[path[-1]] = change(
+        parent[path[-1]] if isinstance(parent, list) else parent.get(path[-1])
+    )
     return json.dumps(whole, separators=(",", ":"), ensure_ascii=False).encode()
 
 
@@ -131,6 +133,8 @@ WRONG_SUMS = [
     (LAST, (0, "charge", "userId"), "bob", "'large' matches no earlier charge"),
 ]
 WRONG_TERMS = [
+    (HOLD, (0, "call", "durationSeconds"), "-1", "durationSeconds is out of range"),
+    (HOLD + 1, (0, "durationSeconds"), "100", 'durationSeconds is "100", and the rules give null'),
     (HOLD, (0, "maxPromptTokens"), 5000, "no room for it"),
     (HOLD, (0, "call", "tokenMultiplier"), "1e999999999", "out of range"),
     (HOLD, (0, "call", "tokenMultiplier"), "NaN", "out of range"),

@@ -4,7 +4,7 @@ import pytest
 
 from domain.errors import SetupError
 from services.settings.environment import read_environment
-from services.settings.loading import load_config, load_templates
+from services.settings.loading import load_config, load_templates, offered_registries
 from tests.support.processes import ROOT
 
 CONFIG = """\
@@ -99,6 +99,35 @@ def test_the_default_configuration_follows_the_variables(variables, provider, fi
         provider,
         field,
     )
+
+
+ASR = "asr: {models: {a: {}}, providers: [{id: w, provider: mock, serves: {a: {model: w}}}]}\n"
+
+
+def test_audio_goes_to_no_default_provider_once_the_models_are_ones_own(load):
+    assert load(CONFIG).asr is None
+    assert load("billing:").asr.models_at("low")[0].name == "whisper-1"
+    assert load(CONFIG + "asr: {}").asr == load("").asr
+    assert load(CONFIG + ASR).asr.levels().default == "a"
+    with pytest.raises(SetupError, match=r"asr\.providers\[0\]\.provider: gigachat takes no audio"):
+        load(ASR.replace("mock", "gigachat"))
+    with pytest.raises(SetupError, match=r"asr\.models\.a\.tokenMultiplier"):
+        load(ASR.replace("a: {}", "a: {tokenMultiplier: x}"))
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "offered"),
+    [
+        ("", ["OPENAI_BASE_URL"], {"llm"}),
+        ("", ["OPENAI_ASR_MODEL"], {"asr"}),
+        ("", ["OPENAI_ASR_MODEL", "OPENAI_MODEL"], {"asr", "llm"}),
+        (ASR, ["OPENAI_MODEL"], {"asr"}),
+        (CONFIG + ASR, ["OPENAI_API_KEY"], {"asr", "llm"}),
+    ],
+)
+def test_a_worker_offers_only_what_it_was_given(tmp_path, text, variables, offered):
+    (path := tmp_path / "worker.yaml").write_text(text)
+    assert offered_registries(path, dict.fromkeys(variables, "x")) == offered
 
 
 def test_an_operator_replaces_a_prompt(tmp_path):

@@ -15,7 +15,7 @@ from tests.support.workspace import direct, event
 STEPS = {
     "before:request.accepted": 1,
     "after:request.accepted": 1,
-    "after:work.provider": None,  # a race with the call
+    "after:work.llm": None,  # a race with the call
     "before:ledger.hold_opened": 1,
     "after:ledger.hold_opened": 1,
     "before:request.call_answered": 2,

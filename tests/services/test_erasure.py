@@ -198,6 +198,6 @@ async def test_an_erased_users_file_cannot_be_read(site):
         yield b"%PDF-"
 
     stored = await store.files.put("acme", "a.pdf", content(), owner_id="ann", uploader_id="bot")
-    assert await store.files.get("acme", stored.file_id)
+    assert await store.files.get("acme", stored.id)
     await store.keyring.destroy(await store.keyring.id_of("acme", "ann"))
-    assert await store.files.get("acme", stored.file_id) is None
+    assert await store.files.get("acme", stored.id) is None

@@ -11,7 +11,10 @@ from openapi_spec_validator import validate
 from domain.errors import Refusal, Unavailable
 from services.api.files import MAX_FILE_BYTES
 from services.store import files as files_module
-from services.store.files import CHUNK_BYTES, MAX_UPLOADS, File
+from services.store import objects
+from services.store.files import MAX_UPLOADS, File
+from services.store.objects import CHUNK_BYTES
+from tests.support.meetings import stored_objects
 from tests.support.processes import eventually
 from tests.support.workspace import Answer
 
@@ -53,7 +56,7 @@ async def put(files, workspace, content):
 
 
 async def stored(ws):
-    return await ws.stored("FILES", f"file.{ws.name}.>")
+    return await stored_objects(ws, "files")
 
 
 @pytest.mark.parametrize("data", [b"\n%PDF-1.4", PDF[:CHUNK_BYTES], PDF], ids=len)
@@ -126,7 +129,7 @@ async def test_the_limit_holds_for_a_body_of_unannounced_length(upload, ws):
 
 async def test_an_unfinished_upload_is_unreadable_and_goes_with_its_sender(upload, ws):
     sending = asyncio.create_task(upload(pieces(PDF, then=asyncio.Event())))
-    assert all(each.subject.endswith(".chunk") for each in await eventually(lambda: stored(ws)))
+    assert all(".C." in each.subject for each in await eventually(lambda: stored(ws)))
     sending.cancel()
 
     async def is_gone():
@@ -144,7 +147,7 @@ async def test_jetstream_sees_no_content_name_or_id(upload, ws):
 
 
 async def test_a_file_is_reached_only_by_its_id_in_its_workspace(files, ws):
-    file_id, other_id = [(await put(files, ws.name, pieces(PDF))).file_id for _ in range(2)]
+    file_id, other_id = [(await put(files, ws.name, pieces(PDF))).id for _ in range(2)]
     wrong = [(ws.name, each) for each in ("", "*", ">", "a b\r\n", "\ud800", "0" * 32)]
     for address in [*wrong, ("other", file_id)]:
         assert await files.get(*address) is None
@@ -156,7 +159,7 @@ async def test_a_file_is_reached_only_by_its_id_in_its_workspace(files, ws):
 
 async def test_a_file_whose_start_has_expired_is_gone(files, ws, shared_site):
     file_id, _ = await put(files, ws.name, pieces(PDF))
-    await shared_site.nats.jsm().delete_msg("FILES", (await stored(ws))[0].seq)
+    await shared_site.nats.jsm().delete_msg("OBJ_files", (await stored(ws))[0].seq)
     assert await files.get(ws.name, file_id) is None
 
 
@@ -167,13 +170,13 @@ async def test_uploads_at_once_stay_apart_and_are_limited_in_number(files, ws):
     with pytest.raises(Refusal, match="Too many files"):
         await put(files, ws.name, pieces(PDF))
     go_on.set()
-    assert [(await files.get(ws.name, each.file_id)).data for each in await uploads] == contents
+    assert [(await files.get(ws.name, each.id)).data for each in await uploads] == contents
 
 
 async def test_uploads_stop_before_they_fill_the_disk(files, ws, monkeypatch):
     await put(files, ws.name, pieces(PDF))
-    monkeypatch.setattr(files_module, "MAX_STORED_BYTES", len(PDF))
-    with pytest.raises(Refusal, match="waiting to be imported"):
+    monkeypatch.setattr(objects, "MAX_STORED_BYTES", len(PDF))
+    with pytest.raises(Refusal, match="is full"):
         await put(files, ws.name, pieces(PDF))
 
 

@@ -51,6 +51,9 @@ async def test_a_file_attached_earlier_becomes_a_document_in_a_listed_folder(sit
     assert (document["title"], document["folder"], submitted.data) == ("Report", "Отчёты", PDF)
     assert (document["markdown"], document["requestId"]) == (datalab.markdown, request["id"])
     assert "request.document_created" in await ws.timeline(request["id"])
+    path = f"/api/v1/documents/{document['documentId']}"
+    assert (await ws.get(path, token=ws.token("ann")))["markdown"] == datalab.markdown
+    assert (await ws.call("GET", path, token=ws.token("bob", "admin"))).status == 404
 
 
 async def test_only_a_file_that_its_owner_attached_here_is_sent_out(site, datalab):

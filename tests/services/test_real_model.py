@@ -3,17 +3,25 @@
 import asyncio
 import json
 import os
+import re
+import subprocess
 
 import aiohttp
 import nats
 import pytest
 
 from tests.support.adapters import entry, running_worker
-from tests.support.processes import LETOPIS, environment, serving
-from tests.support.workspace import SECRET, Workspace, direct, subscription
+from tests.support.meetings import Meeting
+from tests.support.processes import LETOPIS, environment, eventually, run, serving
+from tests.support.workspace import SECRET, Workspace, direct, event, subscription
 
 pytestmark = pytest.mark.skipif("E2E_BASE_URL" not in os.environ, reason="E2E_BASE_URL is not set")
 MODEL = {f"OPENAI_{n}": os.environ.get(f"E2E_{n}", "") for n in ("BASE_URL", "MODEL", "API_KEY")}
+SPEECH = """Good morning, everyone. We have three things to discuss today. The first is the budget
+for next year, which is smaller than we expected. The second is the new office, where we will move
+in the spring. The last is the customer who called yesterday about a problem with his order. I
+would like to hear what each of you thinks before we decide. Please send me your notes by the end
+of the week. That is all from me. Thank you very much."""
 
 
 async def test_a_real_model_answers_is_charged_exactly_and_stops_at_the_limit(tmp_path):
@@ -70,3 +78,52 @@ async def test_a_real_model_streams_through_a_worker_to_the_terminal(site):
     assert (await chat.wait(), len(reads) > 5) == (0, True)
     assert b"".join(reads).decode().startswith(request["reply"]["text"])
     assert {(each["clientId"], each["estimated"]) for each in charges} == {("desk", False)}
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.skipif("E2E_ASR_MODEL" not in os.environ, reason="E2E_ASR_MODEL is not set")
+async def test_real_speech_becomes_minutes_and_a_summary(tmp_path):
+    def spoken(name, words):
+        wav = tmp_path / f"{name}.wav"
+        subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-w", wav, words], check=True)
+        subprocess.run(["opusenc", "--quiet", wav, wav.with_suffix(".opus")], check=True)
+        return wav
+
+    variables = {"DATA_DIR": tmp_path, "SERVER_SECRET": SECRET, "OPENAI_MAX_OUTPUT_TOKENS": 200}
+    variables |= MODEL | {"OPENAI_ASR_MODEL": os.environ["E2E_ASR_MODEL"]}
+    async with serving(tmp_path, **variables) as replica, aiohttp.ClientSession() as http:
+        ws = Workspace(http, lambda: replica.url)
+        await ws.apply(event("user.updated", userId="u1", name="Anna"))
+        meeting = await Meeting(ws).connect(language="en")
+        first = spoken("first", "We have decided to release the new version on Friday.")
+        second = spoken("second", "I will write the report and send it to the customer.")
+        await meeting.send(second.with_suffix(".opus").read_bytes(), 5, "u2")
+        await meeting.send(first.read_bytes(), 0, "u1")
+        await meeting.disconnect()
+
+        async def summarised():
+            return (await ws.get(meeting.path))["documentId"]
+
+        document = await ws.get(f"/api/v1/documents/{await eventually(summarised, 400)}")
+        segments, charges = (await meeting.minutes())["segments"], await ws.charges()
+        print(segments, document, charges, sep="\n")
+        assert [each["name"] for each in segments] == ["Anna", "u2"]
+        assert ("Friday" in segments[0]["text"], "report" in segments[1]["text"]) == (True, True)
+        assert re.search(r"(?is)friday.*decisions.*actions.*report", document["markdown"])
+        for charge in charges[1:]:
+            assert (
+                3
+                < charge["durationSeconds"]
+                <= charge["billedTokens"]
+                < charge["durationSeconds"] + 1
+            )
+
+        long = spoken("long", SPEECH)
+        recording = str(long.with_suffix(".opus"))
+        await Workspace(http, lambda: replica.url, name="demo").apply(
+            event("settings.changed", meetingSummary=False)
+        )
+        done = await run("transcribe", recording, PORT=replica.port, **variables)
+        print(done.out)
+        assert (done.status, len(done.out.splitlines())) == (0, 2)
+        assert ("morning" in done.out, "hank you" in done.out) == (True, True)

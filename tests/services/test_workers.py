@@ -127,12 +127,13 @@ async def test_a_missing_or_unreadable_frame_is_never_passed_over(fleet, second)
     assert (result.text, result.fault) == ("One", "lost")
 
 
-async def test_an_answer_of_any_size_arrives_and_a_prompt_too_large_is_refused(fleet):
+async def test_a_call_and_an_answer_of_any_size_arrive(fleet):
     await fleet.start(streaming=False)
     text = "я\x01" * 400_000
     result = await fleet.router.given(calling(("save", {"text": text}), text=text))
     assert (result.text, json.loads(result.calls[0].arguments)) == (text, {"text": text})
-    assert (await fleet.router.ask(text)).fault == "too_long"
+    assert (await fleet.router.ask(text, "Bye")).text == "Re: Bye"
+    assert fleet.router.standin.calls[-1].turns == [text, "Bye"]
     assert (await fleet.router.ask("Hi")).text == "Re: Hi"
 
 

@@ -40,7 +40,10 @@ def eventful(seed, steps, start=START, longest_pause=10 * DAY):
         payer |= {"level": level, "model": f"{level}-model", "provider_id": chance.choice("ab")}
         payer["reason"] = chance.choice(["chat", "compaction"])
         try:
-            holds.append(books.hold(chance.randrange(90), 80, multiplier, **payer))
+            if (tokens := chance.randrange(90)) % 9:
+                holds.append(books.hold(tokens, 80, multiplier, **payer))
+            else:
+                holds.append(books.hear(f"{tokens}.25", multiplier, **payer))
         except (Refusal, HoldMustWait):
             books.refuse()
 

@@ -43,10 +43,23 @@ def configuration(endpoint, concurrency=16, timeout_s=60, deadline_s=120):
         "low": {"order": 0, "label": "Basic", "tokenMultiplier": 1},
         "tiny": {"order": 1},
         "inline": {"order": 2},
-        "plain": {"order": 3, "features": {"tasks": False, "documents": False}},
+        "plain": {"order": 3, "features": {"tasks": False, "documents": False, "summary": False}},
         "mid": {"order": 5, "label": "Medium", "tokenMultiplier": 1.1},
     }
     return {"models": levels, "providers": [provider, impatient], "deadlineSeconds": deadline_s}
+
+
+def asr_configuration(endpoint, **keys):
+    """Its provider has the id of a language model's, as the default ones do."""
+    short = {"model": "short-ear", "capabilities": {"maxAudioSeconds": 5}}
+    serves = {"low": {"model": "ear"}, "fine": {"model": "fine-ear"}, "short": short}
+    provider = {"id": "stand-in", "provider": "openai", "endpoint": endpoint, "serves": serves}
+    levels = {
+        "fine": {"order": 2, "label": "Fine", "tokenMultiplier": 1.1},
+        "low": {"order": 0, "tokenMultiplier": 10},
+        "short": {"order": 1},
+    }
+    return {"models": levels, "providers": [provider | keys]}
 
 
 class Site:
@@ -60,7 +73,8 @@ class Site:
         self.replicas = []
 
     def configure(self, **options):
-        self.configure_llm(configuration(self.standin.url, **options))
+        url = self.standin.url
+        self.configure_llm(configuration(url, **options), asr=asr_configuration(url))
 
     def configure_llm(self, llm, **sections):
         (self.folder / "letopis.yaml").write_text(yaml.safe_dump({"llm": llm} | sections))

@@ -12,6 +12,7 @@ from aiohttp import web
 from tests.support.answers import TALLY, Gate, Streamed, calling, completion, error, recording
 from tests.support.gigachat_wire import GigaChatWire
 from tests.support.openai_wire import OpenAIWire
+from tests.support.speech import Ear
 
 __all__ = ["Gate", "Streamed", "calling", "completion", "error", "recording", "serve_standin"]
 
@@ -64,6 +65,7 @@ class StandIn:
     def __init__(self):
         self.url = None
         self.gigachat = GigaChatWire()
+        self.ear = Ear()
         self.calls = []
         self.delay_s = 0
         self.respond = None
@@ -148,8 +150,9 @@ async def _play(request, call, wire, step):
 
 @asynccontextmanager
 async def serve_standin(tls=None):
-    standin, app = StandIn(), web.Application(client_max_size=2**24)
+    standin, app = StandIn(), web.Application(client_max_size=2**25)
     app.router.add_post("/v1/chat/completions", standin._as_openai)
+    app.router.add_post("/v1/audio/transcriptions", standin.ear.answer)
     app.router.add_post("/gigachat/v1/chat/completions", standin._as_gigachat)
     app.router.add_post("/gigachat/oauth", standin.gigachat.sign_in)
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)

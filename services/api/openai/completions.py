@@ -1,6 +1,5 @@
 """POST /v1/chat/completions."""
 
-import asyncio
 from typing import Any, NamedTuple
 
 from litestar import post
@@ -8,16 +7,17 @@ from litestar.openapi import ResponseSpec
 from litestar.types import ASGIApp
 
 from domain.conversation.events import Question
-from domain.conversation.request import ERASED, Request
-from domain.conversation.steps import CallAnswered, RequestCompleted
+from domain.conversation.request import Request
+from domain.conversation.steps import CallAnswered
 from domain.dialogue.turns import ToolCall
-from domain.errors import Failure, Refusal
-from services.api.errors import failure_of, openai_error
+from domain.errors import Refusal
+from services.api.attending import attending, completed, ended
+from services.api.errors import openai_error
 from services.api.openai import asking
 from services.api.readers import Reader
 from services.api.sending import KEEP_ALIVE, Sender, event, sending
 from services.api.session import HttpRequest, Session, read_body
-from services.api.waiters import Ticket
+from services.calls.opening import new_request_id
 from services.contracts.openai_request import caller_prompt, decode_request
 from services.contracts.openai_response import (
     ChatCompletion,
@@ -51,40 +51,24 @@ class _Result(NamedTuple):
 async def post_completion(request: HttpRequest, session: Session) -> ASGIApp:
     """OpenAI's chat completions. `model` is a level."""
     asked = decode_request(await read_body(request, MAX_BODY_BYTES))
-    given, request_id = caller_prompt(asked), asking.new_request_id()
+    given, request_id = caller_prompt(asked), new_request_id("chatcmpl")
     with_usage = bool(asked.stream_options and asked.stream_options.include_usage)
 
     async def write(sender: Sender) -> None:
-        with session.backend.waiters.ticket(session.workspace, request_id) as ticket:
-            ticket.conversation_id = asking.address_of(session).key
-
-            def leave(our_fault: Failure | None) -> None:
-                if ticket.ended is None:
-                    session.backend.in_background(asking.withdraw(session, request_id, our_fault))
-
-            sender.headers.append((b"x-request-id", request_id.encode()))
-            try:
-                if given.streamed:
-                    async with session.backend.readers.reader(ticket, "completion") as reader:
-                        question = await asking.ask(session, request_id, asked, given)
-                        await _stream(session, sender, reader, question, with_usage)
-                else:
+        with attending(session, sender, asking.address_of(session), request_id) as ticket:
+            if given.streamed:
+                async with session.backend.readers.reader(ticket, "completion") as reader:
                     question = await asking.ask(session, request_id, asked, given)
-                    await sender.json(await _whole(session, ticket, question))
-            except asyncio.CancelledError:
-                leave(None)
-                raise
-            except Exception as error:
-                leave(failure_of(error))
-                raise
+                    await _stream(session, sender, reader, question, with_usage)
+            else:
+                question = await asking.ask(session, request_id, asked, given)
+                await sender.json(await _whole(session, await ended(session, ticket), question))
 
     return sending(write, lambda failure: event(openai_error(failure)[1]))
 
 
-async def _whole(session: Session, ticket: Ticket, question: Question) -> ChatCompletion:
-    while ticket.ended is None:
-        await session.backend.waiters.wait(ticket)
-    text, tool_calls, finish_reason, usage = await _result(session, ticket.ended)
+async def _whole(session: Session, request: Request, question: Question) -> ChatCompletion:
+    text, tool_calls, finish_reason, usage = await _result(session, request)
     message: dict[str, Any] = {"role": "assistant", "content": text, "refusal": None}
     if tool_calls:
         message |= {"content": text or None, "tool_calls": tool_calls}
@@ -126,12 +110,7 @@ def _heading(question: Question) -> tuple[str, int, str]:
 
 
 async def _result(session: Session, request: Request) -> _Result:
-    assert request.ending
-    ending, keyring = request.ending, session.store.keyring
-    if not isinstance(ending, RequestCompleted):
-        raise Refusal(ending.error.code, ending.error.message)
-    if not await keyring.can_open(ending.reply):
-        raise Refusal(ERASED.code, ERASED.message)
+    ending, keyring = await completed(session, request), session.store.keyring
     tool_calls = [
         {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
         for c in await keyring.open_all(ending.tool_calls, ToolCall)

@@ -6,46 +6,37 @@ from contextlib import suppress
 from functools import partial
 
 import aiohttp
-from aiohttp.http_exceptions import HttpProcessingError
-from yarl import URL
 
 from domain.dialogue.draft import Delta
 from domain.dialogue.turns import Prompt
 from services.providers.base import ProviderError
-from services.providers.faults import refusal, unfinished, unreachable, unreadable
-from services.providers.http import proxy_for
+from services.providers.faults import refusal, unfinished, unreadable
 from services.providers.openai.answer import AnswerReader
+from services.providers.openai.endpoint import MAX_ERROR_BYTES, Endpoint, read_start, receive
 from services.providers.openai.framing import Framing
 from services.providers.openai.request import request_body
 from services.settings.config import ProviderConfig, ServedModel
 
-DEFAULT_ENDPOINT = "https://api.openai.com/v1"
-MAX_ERROR_BYTES = 64 * 1024
 LINGER_S = 0.25
-_BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
 class OpenAIProvider:
     def __init__(self, config: ProviderConfig, session: aiohttp.ClientSession) -> None:
-        self._session = session
-        base = URL(config.endpoint or DEFAULT_ENDPOINT)
-        self._url = base.with_path(f"{base.path.rstrip('/')}/chat/completions", keep_query=True)
-        # Read once: aiohttp's own `trust_env` would look at the environment for every call.
-        self._proxy = proxy_for(base)
-        self._headers = {"Content-Type": "application/json"}
-        if api_key := config.endpoint_config.api_key:
-            self._headers["Authorization"] = f"Bearer {api_key}"
+        self._endpoint = Endpoint(config, session, "chat/completions")
 
     async def stream(self, served: ServedModel, prompt: Prompt) -> AsyncGenerator[Delta]:
-        async with await self._post(request_body(served, prompt)) as response:
+        request = aiohttp.BytesPayload(
+            request_body(served, prompt), content_type="application/json"
+        )
+        async with await self._endpoint.post(request) as response:
             body, tools = response.content, bool(prompt.tools)
             refused = partial(refusal, response.status, response.headers, offered_tools=tools)
             if response.status != 200:
-                raise refused(await _error_body(body))
+                raise refused(await read_start(body, MAX_ERROR_BYTES))
 
             framing, answer = Framing(), AnswerReader(refused)
             try:
-                while not answer.is_done and (received := await _receive(body)):
+                while not answer.is_done and (received := await receive(body)):
                     for document in framing.feed(received):
                         answer.read(document)
                     if delta := answer.take():
@@ -58,34 +49,6 @@ class OpenAIProvider:
             if delta := answer.take():
                 yield delta
             await _linger(body)
-
-    async def _post(self, body: bytes) -> aiohttp.ClientResponse:
-        try:
-            return await self._session.post(
-                self._url,
-                data=body,
-                headers=self._headers,
-                proxy=self._proxy,
-                allow_redirects=False,
-            )
-        except _BROKEN as error:
-            raise unreachable(error) from None
-
-
-async def _receive(body: aiohttp.StreamReader) -> bytes:
-    """Empty at the end, be it clean or not: the answer itself shows whether it is whole."""
-    try:
-        return await body.readany()
-    except _BROKEN:
-        # Every public read raises at once, though bytes that came before the break are unread.
-        return body._read_nowait(-1)
-
-
-async def _error_body(body: aiohttp.StreamReader) -> bytes:
-    start = b""
-    while len(start) < MAX_ERROR_BYTES and (received := await _receive(body)):
-        start += received
-    return start
 
 
 def _read_the_end(framing: Framing, answer: AnswerReader) -> None:
@@ -107,5 +70,5 @@ async def _linger(body: aiohttp.StreamReader) -> None:
     if not body.is_eof():
         with suppress(TimeoutError):
             async with asyncio.timeout(LINGER_S):
-                while await _receive(body):
+                while await receive(body):
                     pass

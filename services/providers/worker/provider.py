@@ -27,12 +27,11 @@ class WorkerProvider:
         self._client = client
 
     async def stream(self, served: ServedModel, prompt: Prompt) -> AsyncGenerator[Delta]:
-        call = msgspec.json.encode(wire.Call(prompt))
-        if len(call) > self._client.max_payload:
-            raise ProviderError("The prompt is too large to send to a worker.", "too_long")
+        call = wire.slices(msgspec.json.encode(wire.Call(prompt)))
+        subject = wire.model_subject(served.model, "asr" if prompt.speech else "llm")
         try:
             for refusals in count(1):
-                async with self._send(served.model, call) as replies:
+                async with self._send(served.model, subject, call) as replies:
                     while delta := await replies.next_delta():
                         yield replace(delta, usage=delta.usage and plausible(delta.usage))
                     if not replies.was_busy:
@@ -44,13 +43,13 @@ class WorkerProvider:
             raise ProviderError("The worker's answer cannot be read.", "lost") from None
 
     @asynccontextmanager
-    async def _send(self, model: str, call: bytes) -> AsyncIterator["_Replies"]:
+    async def _send(self, model: str, subject: str, call: list[bytes]) -> AsyncIterator["_Replies"]:
         if not self._client.is_connected:  # else the call would wait in a buffer, and go out late
             raise ProviderError("NATS is not connected, so no worker can be reached.", "lost")
-        replies, subject = _Replies(model), wire.new_reply_subject()
-        subscription = await self._client.subscribe(subject, cb=replies.receive)
+        replies, reply = _Replies(self._client, model, call[1:]), wire.new_reply_subject()
+        subscription = await self._client.subscribe(reply, cb=replies.receive)
         try:
-            await self._client.publish(wire.model_subject(model), call, reply=subject)
+            await self._client.publish(subject, call[0], reply=reply)
             yield replies
         finally:
             with suppress(nats.errors.Error):
@@ -60,10 +59,12 @@ class WorkerProvider:
 
 
 class _Replies:
-    def __init__(self, model: str) -> None:
+    def __init__(self, client: Client, model: str, unsent: list[bytes]) -> None:
         self.was_busy = False
         self.stop_subject = ""  # while the worker's call runs
+        self._client = client
         self._model = model
+        self._unsent = unsent
         self._messages: asyncio.Queue[Msg] = asyncio.Queue()
         self._numbers = count()
 
@@ -79,6 +80,8 @@ class _Replies:
             match frame := await self._next_frame():
                 case wire.Output(delta=delta):
                     return delta
+                case wire.More() if self._unsent and self.stop_subject:
+                    await self._client.publish(self.stop_subject, self._unsent.pop(0))
                 case wire.Slice(data=data, is_last=is_last):
                     sliced += data
                     if len(sliced) > MAX_DELTA_BYTES:

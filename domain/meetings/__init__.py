@@ -1,0 +1,1 @@
+"""A meeting, the segments of its minutes, and when it is summarised."""

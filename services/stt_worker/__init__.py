@@ -1,0 +1,1 @@
+"""The stt-worker role: transcribes chunks, and has finished meetings summarised."""
