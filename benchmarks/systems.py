@@ -78,8 +78,8 @@ async def _running(folder, command, port, health_path, variables=None):
         await asyncio.to_thread(process.wait)
 
 
-def instant_provider(folder, pause_s=0):
-    command = [sys.executable, "-m", "benchmarks.instant_provider", str(port := free_port())]
+def instant_provider(folder, pause_s=0, module="instant_provider"):
+    command = [sys.executable, "-m", f"benchmarks.{module}", str(port := free_port())]
     command.append(str(pause_s))
     return _running(folder, command, port, "/")
 
@@ -138,7 +138,7 @@ def litellm(folder, provider):
 
 
 @asynccontextmanager
-async def letopis(folder, provider, concurrency=None):
+async def letopis(folder, provider, concurrency=None, **more_variables):
     """With its default configuration and private servers, as `./run` starts it."""
     variables = {
         "PORT": (port := free_port()),
@@ -149,7 +149,7 @@ async def letopis(folder, provider, concurrency=None):
         "TOKENIZER_DOWNLOAD": 0,
     }
     variables |= dict.fromkeys(["NATS_URL", "DATABASE_URL", "CONFIG_PATH", "OPENAI_MODEL"], "")
-    variables["OPENAI_API_KEY"] = ""
+    variables |= {"OPENAI_API_KEY": ""} | more_variables
     if concurrency:
         config = yaml.safe_load((ROOT / "config" / "compatible.yaml").read_text())
         config["llm"]["providers"][0]["concurrency"] = concurrency
