@@ -19,10 +19,6 @@ class Claim(Value, frozen=True):
     asks: bool = False
 
 
-def is_own_request(request_id: str, prefix: str) -> bool:
-    return request_id.startswith(prefix) and bool(OWN_REQUEST_ID.fullmatch(request_id))
-
-
 def event_key(event_type: str, event_id: str) -> str:
     return _key(event_type, event_id)
 

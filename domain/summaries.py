@@ -6,7 +6,7 @@ of them, and each word passes through few merges.
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import accumulate
 from typing import NamedTuple
 
 from domain.base import Sealed
@@ -73,22 +73,30 @@ class Sheet:
             self._take(f"{speaker}: {as_data(text)}", line.sealed)
         return None if text == rest else Bookmark(line.order, offset + len(text))
 
-    def merge(self, parts: Sequence[PartSummarised], texts: Sequence[str], *, is_last: bool) -> int:
-        """Takes the top of the stack, if that is full or no more will come. Returns how many."""
-        if len(parts) < 2:
+    def count_to_merge(
+        self, parts: Sequence[PartSummarised], texts: Sequence[str], *, is_last: bool
+    ) -> int:
+        """From the top of the stack: none until they would fill a prompt, or no more will come."""
+        sizes: list[int] = []
+        for part, text in zip(reversed(parts), reversed(texts), strict=True):
+            if part.depth > parts[-1].depth and not is_last:
+                break
+            sizes.append(self._size(_summary_line(text)))
+        if len(sizes) < 2:
             return 0
-        lines, last = [f"summary: {as_data(text)}" for text in texts], parts[-1]
-        alike = takewhile(lambda part: is_last or part.depth <= last.depth, parts[::-1])
-        sizes = [self._size(line) for line, _ in zip(lines[::-1], alike, strict=False)]
-        has_room = len(sizes) < MAX_MERGED and sum(sizes) + max(sizes) <= self.room
-        if len(sizes) < 2 or (has_room and not is_last):
+        has_room_for_another = len(sizes) < MAX_MERGED and sum(sizes) + max(sizes) <= self.room
+        if has_room_for_another and not is_last:
             return 0
-        count = max(n for n in range(2, len(sizes) + 1) if n == 2 or sum(sizes[:n]) <= self.room)
-        share = self.room if sum(sizes[:count]) <= self.room else self.room // 2
-        for part, line in zip(parts[-count:], lines[-count:], strict=True):
-            self._take(given := cut_to(line, share, self._size), part.text)
+        return max(2, sum([total <= self.room for total in accumulate(sizes)]))
+
+    def add_summaries(self, parts: Sequence[PartSummarised], texts: Sequence[str]) -> None:
+        """If they do not fit, each is cut to its share."""
+        lines = [_summary_line(text) for text in texts]
+        do_fit = sum(map(self._size, lines)) <= self.room
+        for part, line in zip(parts, lines, strict=True):
+            given = line if do_fit else cut_to(line, self.room // len(lines), self._size)
+            self._take(given, part.text)
             self.is_whole &= part.is_whole and given == line
-        return count
 
     def prompt(self, *, is_merge: bool, is_part: bool) -> Prompt:
         notes = ["summarise_merge"] * is_merge + ["summarise_part"] * is_part
@@ -110,6 +118,10 @@ class Sheet:
         self._lines.append(line)
         self.drawn_on.append(sealed)
         self._left -= self._size(line)
+
+
+def _summary_line(text: str) -> str:
+    return f"summary: {as_data(text)}"
 
 
 def expected_calls(source_bytes: int, context_tokens: int) -> int:

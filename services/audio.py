@@ -22,7 +22,10 @@ LOUDNESS_WINDOW_S = 0.02
 SHORTEST_SPEECH_S = 0.1  # no word is shorter, and OpenAI refuses such a file
 PAUSE_S = 0.2
 PAUSE_WITHIN = 1 / 3  # the last share of a piece, in which its end is looked for
+BLOCK_S = 2  # that are decoded at once
+TRAILING_BYTES = 16 * 1024  # of tags
 
+_UNKNOWN_FRAMES = 2**40
 _FORMATS: dict[bytes, AudioFormat] = {b"RIFF": "wav", b"OggS": "ogg"}
 _FIRST_OGG_PAGE = b"OggS\0\2" + bytes(8)
 
@@ -49,48 +52,68 @@ def measure(data: bytes) -> Measured:
         raise Refusal("empty_audio", "The body is empty: expected a chunk of WAV or Ogg/Opus.")
     if (audio_format := _FORMATS.get(data[:4])) is None:
         raise Refusal("damaged_audio", "The audio does not begin as a WAV or an Ogg file does.")
-    if audio_format == "ogg" and data.count(_FIRST_OGG_PAGE) > 1:  # only the first would be read
-        raise Refusal("damaged_audio", "The Ogg file holds several streams: send each by itself.")
     frames, loudest, digest = 0, 0.0, hashlib.sha256()
     with _opened(io.BytesIO(data)) as sound:
         rate = sound.samplerate
-        while len(block := _read(sound, 5 * rate)):
+        for block in _blocks(sound):
             if (frames := frames + len(block)) > MAX_SECONDS * rate:
                 raise Refusal("too_large", f"A chunk may last at most {MAX_SECONDS} seconds.")
             loudest = max(loudest, _loudest(block, rate))
             digest.update(block.data)
     if not frames:
-        raise Refusal("empty_audio", "The file holds no samples.")
+        raise Refusal("empty_audio", "The file holds no samples, or its header says so.")
     seconds = Decimal(frames * 10**6 // rate) / 10**6
     is_silent = loudest < SILENCE or frames < SHORTEST_SPEECH_S * rate
     return Measured(audio_format, seconds, is_silent, digest.digest())
 
 
 def pieces(file: BinaryIO, most_seconds: float) -> Iterator[Piece]:
-    """In mono. Each but the last ends at the quietest moment of its last third."""
+    """In mono. Each but the last ends at the quietest moment of its last third.
+
+    Of a damaged file it gives what can be read, and then raises.
+    """
     with _opened(file) as sound:
-        rate, done = sound.samplerate, 0
-        most, waiting = int(most_seconds * rate), numpy.empty((0, 1), numpy.float32)
-        while True:
-            more = _read(sound, most + 1 - len(waiting)).mean(axis=1, keepdims=True)
-            if not len(waiting := numpy.concatenate([waiting, more])):
-                return
-            size = len(waiting) if len(waiting) <= most else _pause_in(waiting[:most], rate)
-            piece, waiting, wav = waiting[:size], waiting[size:], io.BytesIO()
-            soundfile.write(wav, piece.clip(-1, 1), rate, "PCM_16", format="WAV")
-            is_silent = _loudest(piece, rate) < SILENCE
-            yield Piece(done / rate, (done := done + size) / rate, wav.getvalue(), is_silent)
+        rate, done, waiting = sound.samplerate, 0, numpy.empty((0, 1), numpy.float32)
+        most, damage = int(most_seconds * rate), None
+        try:
+            for block in _blocks(sound):
+                waiting = numpy.concatenate([waiting, _mono(block)])
+                while len(waiting) > most:
+                    size = _pause_in(waiting[:most], rate)
+                    yield _piece(waiting[:size], done, rate)
+                    done, waiting = done + size, waiting[size:]
+        except Refusal as refusal:
+            damage = refusal
+        if len(waiting):
+            yield _piece(waiting, done, rate)
+        if damage:
+            raise damage
 
 
-def claimed_seconds(file: BinaryIO) -> float:
+def require_all_read(file: BinaryIO) -> None:
+    """After `pieces`. Of files that were joined end to end, a decoder reads only the first."""
+    read, size = file.tell(), file.seek(0, io.SEEK_END)
+    if size - read > max(TRAILING_BYTES, size // 20):
+        raise Refusal("damaged_audio", f"The audio ends after {read} of the file's {size} bytes.")
+
+
+def claimed_seconds(file: BinaryIO) -> float | None:
     with _opened(file) as sound:
-        return float(sound.frames / sound.samplerate)
+        return float(sound.frames / sound.samplerate) if sound.frames < _UNKNOWN_FRAMES else None
 
 
-def _opened(file: BinaryIO) -> soundfile.SoundFile:
+class _ReadOnce(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        return False  # or it seeks after each read, which garbles MP3 and fails in streamed FLAC
+
+
+def _opened(file: BinaryIO) -> _ReadOnce:
+    file.seek(0)
+    if file.read(4) == b"OggS" and _has_second_stream(file):  # which would not be read
+        raise Refusal("damaged_audio", "The Ogg file holds several streams: send each by itself.")
     file.seek(0)
     try:
-        sound = soundfile.SoundFile(file)
+        sound = _ReadOnce(file)
     except soundfile.LibsndfileError as error:
         raise _damaged(error) from None
     if sound.channels > MAX_CHANNELS or not 1000 <= sound.samplerate <= MAX_RATE:
@@ -100,14 +123,39 @@ def _opened(file: BinaryIO) -> soundfile.SoundFile:
     return sound
 
 
-def _read(sound: soundfile.SoundFile, frames: int) -> Samples:
-    try:
-        block: Samples = sound.read(frames, "float32", always_2d=True)
-    except soundfile.LibsndfileError as error:
-        raise _damaged(error) from None
-    if not numpy.isfinite(block).all():
-        raise Refusal("damaged_audio", "The audio has samples that are not numbers.")
-    return block
+def _has_second_stream(file: BinaryIO) -> bool:
+    read = b""
+    while more := file.read(2**20):
+        if _FIRST_OGG_PAGE in (read := read[-len(_FIRST_OGG_PAGE) :] + more):
+            return True
+    return False
+
+
+def _blocks(sound: _ReadOnce) -> Iterator[Samples]:
+    while True:
+        try:
+            block: Samples = sound.read(BLOCK_S * sound.samplerate, "float32", always_2d=True)
+        except soundfile.LibsndfileError as error:
+            raise _damaged(error) from None
+        if not len(block):
+            return
+        if not numpy.isfinite(block).all():
+            raise Refusal("damaged_audio", "The audio has samples that are not numbers.")
+        yield block
+
+
+def _mono(block: Samples) -> Samples:
+    """Channels in opposite phase would cancel out, so then the loudest stands for all."""
+    mean: Samples = block.mean(axis=1, keepdims=True)
+    loudness = block.std(axis=0)
+    cancels = mean.std() * block.shape[1] < loudness.max() / 2
+    return block[:, [loudness.argmax()]] if cancels else mean
+
+
+def _piece(samples: Samples, first: int, rate: int) -> Piece:
+    soundfile.write(wav := io.BytesIO(), samples.clip(-1, 1), rate, "PCM_16", format="WAV")
+    start, end = first / rate, (first + len(samples)) / rate
+    return Piece(start, end, wav.getvalue(), _loudest(samples, rate) < SILENCE)
 
 
 def _damaged(error: soundfile.LibsndfileError) -> Refusal:

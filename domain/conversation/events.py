@@ -64,6 +64,7 @@ class Question(Value, frozen=True, kw_only=True, omit_defaults=True):
     deadline: datetime
     meeting_id: str | None = None
     chunk: Chunk | None = None
+    is_automatic: bool = False  # a meeting's own summary, which no one has asked for
 
     @property
     def shown_conversation_id(self) -> str | None:

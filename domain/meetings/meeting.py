@@ -1,6 +1,5 @@
 """A meeting's start and finish. Its audio is the requests of a conversation of its own."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -20,6 +19,7 @@ class Details(Value, frozen=True):
     space_id: str | None = None
     language: str | None = None
     participants: tuple[str, ...] = ()
+    is_summarised: bool | None = None  # by default, as its space has it
 
 
 class MeetingStarted(CausedEvent, frozen=True, tag="meeting.started"):
@@ -65,14 +65,17 @@ def evolve(meeting: Meeting, event: MeetingEvent) -> Meeting:
             return replace(meeting, wrapped_through=through, wrap_ups=meeting.wrap_ups + 1)
 
 
-def with_details(
-    known: Details, space_id: str | None, language: str | None, participants: Sequence[str]
-) -> Details:
+def with_details(known: Details, given: Details) -> Details:
     """Whoever has once been named has taken part."""
-    everyone = tuple(dict.fromkeys([*known.participants, *participants]))
+    everyone = tuple(dict.fromkeys([*known.participants, *given.participants]))
     if len(everyone) > MAX_PARTICIPANTS:
         raise Refusal("too_large", f"A meeting has at most {MAX_PARTICIPANTS} participants.")
-    return Details(space_id or known.space_id, language or known.language, everyone)
+    return Details(
+        space_id=given.space_id or known.space_id,
+        language=given.language or known.language,
+        participants=everyone,
+        is_summarised=known.is_summarised if given.is_summarised is None else given.is_summarised,
+    )
 
 
 def wrap_up(meeting: Meeting, at: datetime, through_position: int) -> list[MeetingEvent]:

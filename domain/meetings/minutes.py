@@ -5,12 +5,11 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from domain.base import Event, Recorded, Value
-from domain.claims import is_own_request
-from domain.conversation.events import RequestAccepted
-from domain.conversation.request import request_id_of
-from domain.conversation.steps import Ending, RequestCompleted
+from domain.conversation.events import Chunk, Question, RequestAccepted
+from domain.conversation.steps import Ending, RequestCompleted, RequestFailed
 from domain.meetings import meeting as meetings
 from domain.meetings.meeting import Meeting, MeetingEvent, meeting_id_of
+from domain.meetings.segments import is_transcription
 
 
 class Minutes(Value, frozen=True):
@@ -19,8 +18,9 @@ class Minutes(Value, frozen=True):
     pending: int = 0
     last_chunk_at: datetime | None = None  # when it came or ended
     heard_through: int = 0  # the position of the last words
-    summary_request_id: str | None = None  # the last to be asked for
-    document_id: str | None = None  # of that one, or of an earlier one until that is done
+    # Its own summaries alone: one that a user has asked for is in their language, and theirs.
+    summary_request_id: str | None = None
+    document_id: str | None = None  # of that, or of an earlier one until that is done
 
     @property
     def owes_summary(self) -> bool:
@@ -35,13 +35,12 @@ class Minutes(Value, frozen=True):
 
 
 def keys_of(recorded: Recorded[Event]) -> list[str]:
-    if isinstance(event := recorded.event, MeetingEvent):
+    if isinstance(recorded.event, MeetingEvent):
         return [recorded.address.key]
     meeting_id = meeting_id_of(recorded.address)
-    if meeting_id and isinstance(event, RequestAccepted | Ending):
-        is_ours = is_own_request(request_id_of(event) or "", "")  # and not a chat's of the same id
-        return [meeting_id] if is_ours else []
-    return []
+    return (
+        [meeting_id] if meeting_id and isinstance(recorded.event, RequestAccepted | Ending) else []
+    )
 
 
 def evolve(minutes: Minutes | None, recorded: Recorded[Event]) -> Minutes | None:
@@ -50,19 +49,15 @@ def evolve(minutes: Minutes | None, recorded: Recorded[Event]) -> Minutes | None
         return replace(minutes, meeting=meetings.evolve(minutes.meeting, event))
     if minutes is None:
         return None
-    if isinstance(event, RequestAccepted):
-        if event.question.chunk:
+    match event:
+        case RequestAccepted(question=Question(chunk=Chunk())):
             return replace(minutes, pending=minutes.pending + 1, last_chunk_at=event.at)
-        is_ours = event.question.meeting_id is not None
-        return (
-            replace(minutes, summary_request_id=event.question.request_id) if is_ours else minutes
-        )
-    assert isinstance(event, Ending)
-    is_done = isinstance(event, RequestCompleted) and not event.is_empty
-    if is_own_request(event.request_id, "summary"):
-        is_last = is_done and event.request_id == minutes.summary_request_id
-        return replace(minutes, document_id=event.request_id) if is_last else minutes
-    heard_through = recorded.position if is_done else minutes.heard_through
-    return replace(
-        minutes, pending=minutes.pending - 1, last_chunk_at=event.at, heard_through=heard_through
-    )
+        case RequestAccepted(question=Question(is_automatic=True)):
+            return replace(minutes, summary_request_id=event.question.request_id)
+        case RequestCompleted() if event.request_id == minutes.summary_request_id:
+            return replace(minutes, document_id=event.request_id)
+        case RequestCompleted() | RequestFailed() if is_transcription(event.request_id):
+            if isinstance(event, RequestCompleted) and not event.is_empty:
+                minutes = replace(minutes, heard_through=recorded.position)
+            return replace(minutes, pending=minutes.pending - 1, last_chunk_at=event.at)
+    return minutes

@@ -7,8 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from domain.base import Address, Event, Recorded, Sealed, Value
-from domain.claims import is_own_request
-from domain.conversation.events import Chunk, Question, RequestAccepted
+from domain.claims import OWN_REQUEST_ID
+from domain.conversation.events import Chunk, RequestAccepted
 from domain.conversation.request import request_id_of
 from domain.conversation.steps import RequestCompleted, RequestFailed
 from domain.errors import Failure, Refusal
@@ -44,6 +44,10 @@ def segment_id(meeting: Address, user_id: str, start: float, end: float) -> str:
     return hashlib.blake2b(place, digest_size=16).hexdigest()
 
 
+def is_transcription(request_id: str) -> bool:
+    return request_id.startswith(_PREFIX) and bool(OWN_REQUEST_ID.fullmatch(request_id))
+
+
 def segment_id_in(request_id: str) -> str:
     return request_id[len(_PREFIX) : -_TRY_DIGITS]
 
@@ -53,8 +57,10 @@ def next_request_id(segment_id: str, earlier: Segment | None) -> str:
     return f"{_PREFIX}{segment_id}{number:0{_TRY_DIGITS}x}"
 
 
-def is_repeat(earlier: Segment | None, fingerprint: str) -> bool:
-    """A chunk that has failed may be sent again, mended or not."""
+def is_repeat(earlier: Segment | None, fingerprint: str, *, is_erased: bool) -> bool:
+    """A chunk that has failed may be sent again, mended or not. An erased one stays erased."""
+    if is_erased:
+        return True
     if earlier is None or earlier.status == "failed":
         return False
     if earlier.chunk.fingerprint != fingerprint:
@@ -64,19 +70,14 @@ def is_repeat(earlier: Segment | None, fingerprint: str) -> bool:
 
 def keys_of(recorded: Recorded[Event]) -> list[str]:
     request_id = request_id_of(recorded.event)
-    return [segment_id_in(request_id)] if request_id and is_own_request(request_id, _PREFIX) else []
-
-
-def begun(question: Question, position: int) -> Segment:
-    assert question.meeting_id and question.chunk
-    place = question.meeting_id, question.user_id, question.chunk
-    return Segment(question.request_id, *place, position)
+    return [segment_id_in(request_id)] if request_id and is_transcription(request_id) else []
 
 
 def evolve(segment: Segment | None, recorded: Recorded[Event]) -> Segment | None:
     match event := recorded.event:
-        case RequestAccepted():
-            return begun(event.question, recorded.position)
+        case RequestAccepted(question=asked) if asked.meeting_id and asked.chunk:
+            place = asked.meeting_id, asked.user_id, asked.chunk, recorded.position
+            return Segment(asked.request_id, *place)
         case RequestCompleted(is_empty=True) if segment:
             return replace(segment, status="silent")
         case RequestCompleted() if segment:

@@ -21,12 +21,12 @@ MAX_SOURCE_BYTES = 300_000  # a translation may take twice as many, and must fit
 Format = Literal["text", "markdown", "html", "markup"]
 Answers = Mapping[str, str | None]  # by the text that was asked; None where it was of no use
 
-_KEPT = re.compile(f"({wording.KEPT})")
+_KEPT = re.compile(wording.KEPT)
 _FORMATS: dict[Format, tuple[Callable[[str, Translator], str], re.Pattern[str]]] = {
     "text": (plain_text.rewrite, _KEPT),
     "html": (hypertext.rewrite, _KEPT),
     "markup": (prosemirror.rewrite, _KEPT),
-    "markdown": (markdown.rewrite, re.compile(f"({markdown_inline.KEPT}|{wording.KEPT})")),
+    "markdown": (markdown.rewrite, re.compile(f"{markdown_inline.KEPT}|{wording.KEPT}")),
 }
 
 

@@ -5,7 +5,7 @@ Python's own parser does not say where a token ends, and takes quadratic time ov
 
 import html
 import re
-from collections.abc import Iterable
+from collections import defaultdict
 
 from domain.errors import Refusal
 from domain.translation.tokens import Token, Translator
@@ -21,30 +21,20 @@ _MARKUP = re.compile(
 )
 _TAG_NAME = re.compile(r"<(/?)([a-z][^\s/>]*)", re.IGNORECASE)
 _SPACES = re.compile(r"[ \t\r\n\f]+")
-_NOT_FOR_TRANSLATION = re.compile(
-    r"""\s(?:translate\s*=\s*["']?no\b|data-type\s*=\s*["']?(?:mention|reference)\b
-    |class\s*=\s*["']?[^"'>]{0,500}?\b(?:notranslate|mention)\b)""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_CODE = {"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "textarea", "tt", "var"}
-_EMPTY = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "wbr"}
-_INLINE = {
-    "a",
-    "abbr",
-    "b",
-    "bdi",
-    "bdo",
-    "big",
-    "cite",
-    "code",
-    "data",
-    "del",
-    "dfn",
-    "em",
-    "font",
+_ATTRIBUTE = re.compile(r"""(?<=[\s"'/])([\w-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s>]++))""")
+_NOT_FOR_TRANSLATION = {
+    "translate": {"no"},
+    "class": {"notranslate", "mention"},
+    "data-type": {"mention", "reference"},
 }
-_INLINE |= {"i", "img", "ins", "kbd", "mark", "math", "q", "s", "samp", "small", "span", "strike"}
-_INLINE |= {"strong", "sub", "sup", "svg", "time", "tt", "u", "var", "wbr"}
+_CODE = {"code", "kbd", "math", "pre", "samp", "svg", "tt", "var"}
+_NO_TEXT = {"script", "style", "textarea"}  # not even where they are never closed
+_EMPTY = {"img", "wbr"}
+_INLINE = {
+    *("a", "abbr", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font"),
+    *("i", "img", "ins", "kbd", "mark", "math", "q", "s", "samp", "small", "span", "strike"),
+    *("strong", "sub", "sup", "svg", "time", "tt", "u", "var", "wbr"),
+}
 
 
 def rewrite(source: str, translate: Translator) -> str:
@@ -64,28 +54,42 @@ def tag_token(raw: str) -> Token:
     return Token("close" if tag[1] else "open", tag[2].lower(), raw)
 
 
-def settled(tokens: Iterable[Token]) -> list[Token]:
+def settled(tokens: list[Token]) -> list[Token]:
     """Code and mentions become one token each, and only tags within a sentence stay spans."""
-    done, rest = [], iter(tokens)
-    for token in rest:
-        if token.kind not in ("open", "close") or not token.raw.startswith("<"):
-            done.append(token)
-            continue
-        name, raws, is_whole = token.text, [token.raw], token.text in _EMPTY
-        if token.kind == "open" and not is_whole:
-            is_whole = name in ("svg", "math") and token.raw.endswith("/>")
-            depth = int(not is_whole and _is_kept(token))
-            while depth and (inner := next(rest, None)):
-                raws.append(inner.raw)
-                depth += {"open": 1, "close": -1}.get(inner.kind, 0) if inner.text == name else 0
-                is_whole = True
-        kind = "barrier" if name not in _INLINE else "atom" if is_whole else token.kind
-        done.append(Token(kind, name, "".join(raws)))
+    done, ends, at = [], _ends(tokens), 0
+    while at < len(tokens):
+        token, end = tokens[at], at
+        if _is_tag(token):
+            if token.kind == "open" and _is_kept(token):
+                end = ends.get(at, len(tokens) if token.text in _NO_TEXT else at)
+            is_whole = end > at or token.text in _EMPTY
+            kind = "barrier" if token.text not in _INLINE else "atom" if is_whole else token.kind
+            token = Token(kind, token.text, "".join([each.raw for each in tokens[at : end + 1]]))
+        done.append(token)
+        at = end + 1
     return done
 
 
+def _ends(tokens: list[Token]) -> dict[int, int]:
+    """Where each element that is closed ends."""
+    ends, opened = {}, defaultdict[str, list[int]](list)
+    for at, token in enumerate(tokens):
+        if token.kind == "open":
+            opened[token.text].append(at)
+        elif token.kind == "close" and opened[token.text]:
+            ends[opened[token.text].pop()] = at
+    return ends
+
+
+def _is_tag(token: Token) -> bool:
+    return token.kind in ("open", "close") and token.raw.startswith("<")
+
+
 def _is_kept(tag: Token) -> bool:
-    return tag.text in _CODE or bool(_NOT_FOR_TRANSLATION.search(tag.raw))
+    return tag.text in _CODE | _NO_TEXT or any(
+        _NOT_FOR_TRANSLATION.get(name, set()) & set("".join(value).split())
+        for name, *value in _ATTRIBUTE.findall(tag.raw.lower())
+    )
 
 
 def _words(raw: str) -> Token:

@@ -9,10 +9,15 @@ from typing import Any, NamedTuple
 from markdown_it.token import Token as Parsed
 
 from domain.translation import hypertext
-from domain.translation.markdown_inline import PARSER, shape_of, tokens_of, written
+from domain.translation.markdown_inline import shape_of, tokens_of, written
+from domain.translation.markdown_parser import PARSER
 from domain.translation.tokens import Translator
 
-_FRONT_MATTER = re.compile(r"\ufeff?(?:---\n[\w-]++:.*?\n---(?:\n|\Z))?", re.DOTALL)
+_FRONT_MATTER = re.compile(
+    r"\ufeff?(?:(?:---\n(?:#[^\n]*+\n|\n)*+[\w-]++:.*?\n---|\+\+\+\n.*?\n\+\+\+)(?:\n|\Z))?",
+    re.DOTALL,
+)
+_CONTAINERS = re.compile(r"[-+*>0-9.) \t]*")  # the marks of the lists and quotes that a line is in
 
 References = dict[str, Any]
 
@@ -38,7 +43,7 @@ def rewrite(source: str, translate: Translator) -> str:
         is_html = block.parsed.type == "html_block"
         if new := (_html if is_html else _inline)(block, translate, references):
             line_start = text.rfind("\n", 0, block.start) + 1 if "\n" in new else block.start
-            margin = re.sub(r"[^>\t]", " ", text[line_start : block.start])
+            margin = re.sub(r"[^>\t]", " ", _CONTAINERS.findall(text, line_start, block.start)[0])
             new = new.replace("|", "\\|") if block.is_cell else new
             parts += [text[at : block.start], new.replace("\n", "\n" + margin)]
             at = block.end
@@ -59,7 +64,7 @@ def _blocks(text: str, parsed: list[Parsed]) -> Iterator[_Block]:
             spelt = own[0] if around.markup else own[0].replace("|", "\\|")
             start = text.index(spelt, max(at, starts[first]))
             at = start + len(spelt)
-        else:
+        else:  # it reaches the end of each of its lines
             first += each.content[: each.content.index(own[0])].count("\n")
             start = starts[first] + lines[first].rindex(own[0].strip())
             last = first + len(own) - 1
@@ -81,8 +86,8 @@ def _inline(block: _Block, translate: Translator, references: References) -> str
         known = {"references": ChainMap({}, references.get("references", {}))}
         again = PARSER.parse(new, known) if is_paragraph else PARSER.parseInline(new, known)
         kinds = ["paragraph_open", "inline", "paragraph_close"] if is_paragraph else ["inline"]
-        is_one_block = [each.type for each in again] == kinds
-        if is_one_block and shape_of(again[is_paragraph].children or []) == shape_of(children):
+        found = [child for each in again for child in each.children or ()]
+        if [each.type for each in again] == kinds and shape_of(found) == shape_of(children):
             return new
     translate.is_partial = True
     return None

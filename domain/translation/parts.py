@@ -1,7 +1,6 @@
 """One call of a translation: as many passages as its answer has room for."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from domain.dialogue.draft import Answer
@@ -17,6 +16,7 @@ MAX_CALLS = 2000
 WRAPPING_BYTES = len("<p200></p200>\n")
 
 _WRAPPING = re.compile(r"<(/?)p([0-9]{1,6})>", re.IGNORECASE)
+_PREAMBLE = re.compile(r"\A[^\n]{1,200}[:：]\s*\n(?=\s*\S)")  # "Here is the translation:"
 
 
 class Part(NamedTuple):
@@ -56,26 +56,30 @@ def next_part(
 
 
 def read_answer(texts: list[str], answer: Answer) -> dict[str, str | None]:
-    """A text that is left out is asked for again. One that was alone has had its chance."""
+    """None stands for a text that is to be asked for in pieces. One left out is asked for again."""
     is_finished = answer.finish == "stop"
-    given = dict(_wrapped(answer.text, is_finished))
-    lines = [line for line in answer.text.split("\n") if line.strip()]
-    if is_finished and not given and len(texts) in (1, len(lines)):
-        given = dict(enumerate(lines if texts[1:] else [answer.text], 1))
-    read = {text: usable(given.get(number, ""), text) for number, text in enumerate(texts, 1)}
-    return {
-        text: read[text]
-        for number, text in enumerate(texts, 1)
-        if read[text] or len(texts) == 1 or (number in given and has_tags(text))
-    }
+    given = _wrapped(answer.text, is_finished)
+    if len(texts) == 1:
+        whole = _PREAMBLE.sub("", answer.text) if is_finished else ""
+        return {texts[0]: usable(next(iter(given.values()), whole), texts[0])}
+    numbers = range(1, len(texts) + 1 if is_finished else len(given) + 1)
+    if not all(given.get(number, "").strip() for number in numbers) or len(given) > len(texts):
+        return {}  # it has merged or split some, and the rest may be under the wrong numbers
+    read = {text: usable(given[n], text) for n, text in zip(numbers, texts, strict=False)}
+    return {text: each for text, each in read.items() if each or has_tags(text)}
 
 
 def most_passages_after(asked: int, answered: int, most_passages: int) -> int:
     return most_passages if answered * 2 > asked else max(1, asked // 2)
 
 
-def _wrapped(answer: str, is_finished: bool) -> Iterator[tuple[int, str]]:
+def _wrapped(answer: str, is_finished: bool) -> dict[int, str]:
+    """One that is closed counts before one that is not."""
+    closed: dict[int, str] = {}
+    unclosed: dict[int, str] = {}
     tags = list(_WRAPPING.finditer(answer))
     for tag, following in zip(tags, [*tags[1:], None], strict=False):
         if not tag[1] and (following or is_finished):
-            yield int(tag[2]), answer[tag.end() : following and following.start()]
+            found = closed if following and following[1] else unclosed
+            found.setdefault(int(tag[2]), answer[tag.end() : following and following.start()])
+    return unclosed | closed

@@ -15,6 +15,7 @@ _PIECE = re.compile(
 )
 
 Tag = int  # its number, which is negative where it closes a span
+_NO_SPAN = 0
 Shape = tuple[dict[Tag, Tag], set[Tag]]  # the span around each tag, and the spans that have words
 
 
@@ -86,9 +87,11 @@ def _parted(token: Token, kept: re.Pattern[str]) -> Iterator[Token]:
     if token.kind != "words":
         yield token
         return
-    for index, text in enumerate(kept.split(token.text)):
-        if text:
-            yield Token("kept" if index % 2 else "words", text)
+    at = 0
+    for found in kept.finditer(token.text):
+        yield from (Token("words", token.text[at : found.start()]), Token("kept", found[0]))
+        at = found.end()
+    yield Token("words", token.text[at:])
 
 
 def _read(answer: str, text: str) -> list[str | Tag]:
@@ -103,27 +106,36 @@ def _tag(found: re.Match[str]) -> Tag:
 
 
 def _shape(parts: list[str | Tag]) -> Shape | None:
+    """None where a tag comes twice, or spans cross."""
     around: dict[Tag, Tag] = {}
-    spans, opened, with_words = {-p for p in parts if isinstance(p, int)}, [0], {0}
+    closing = {part for part in parts if isinstance(part, int) and part < 0}
+    opened, with_words = [_NO_SPAN], {_NO_SPAN}
     for part in parts:
         if isinstance(part, str):
-            with_words |= {opened[-1]} if part.strip() else set()
-            continue
-        if part in around or (part < 0 and opened[-1] != -part):
+            if part.strip():
+                with_words.add(opened[-1])
+        elif part in around or (part in closing and opened[-1] != -part):
             return None
-        around[part] = opened.pop() if part < 0 else opened[-1]
-        opened += [part] if part > 0 and part in spans else []
+        elif part in closing:
+            around[part] = opened.pop()
+        else:
+            around[part] = opened[-1]
+            if -part in closing:
+                opened.append(part)
     return around, with_words
 
 
 def _apart(tokens: list[Token]) -> list[Token]:
+    """With a space wherever the new words would run into an address or a mention."""
     tokens = [token for token in tokens if token.text or token.kind not in ("words", "kept")]
     texts = ["", *(token.text if token.kind in ("words", "kept") else " " for token in tokens)]
     spaced = []
     for at, token in enumerate(tokens):
         left = right = ""
         if token.kind == "kept":
-            left, right = margins(texts[at], token.text, "".join(texts[at + 2 : at + 5]))
+            # The next may be a lone full stop, so a few are looked at.
+            before, after = texts[at], "".join(texts[at + 2 : at + 5])
+            left, right = margins(before, token.text, after)
             texts[at + 1] += right
         spaced.append(token._replace(text=left + token.text + right) if left or right else token)
     return spaced

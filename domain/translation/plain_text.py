@@ -4,9 +4,9 @@ import re
 
 from domain.translation.tokens import Token, Translator
 
-_BETWEEN_LINES = re.compile(
-    r"(^```[^`\n]*+$.*?(?:^```|\Z)|[\r\n]|^[ \t]*+[-*•>] )", re.DOTALL | re.MULTILINE
-)
+_FENCED = r"^[ \t]*+(?:```|~~~)[^`\n]*+$.*?(?:^[ \t]*+(?:```|~~~)|\Z)"
+_BULLET = r"^[\ufeff \t]*+(?:[-*+•>]|[0-9]{1,3}[.)]) "
+_BETWEEN_LINES = re.compile(rf"({_FENCED}|{_BULLET}|[\r\n])", re.DOTALL | re.MULTILINE)
 
 
 def rewrite(source: str, translate: Translator) -> str:

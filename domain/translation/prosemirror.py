@@ -27,7 +27,9 @@ def rewrite(source: str, translate: Translator) -> str:
         raise _not_markup(str(error)) from None
     except RecursionError:
         raise _too_deep() from None
-    return as_data(_rewritten(_checked(document), translate, 0))
+    if _checked(document)["type"] == "text":
+        raise _not_markup("a text node must be within another")
+    return as_data(_rewritten(document, translate, 0))
 
 
 def _rewritten(node: Node, translate: Translator, depth: int) -> Node:
@@ -48,7 +50,7 @@ def _rewritten(node: Node, translate: Translator, depth: int) -> Node:
 
 def _tokens(node: Node, translate: Translator, depth: int) -> list[Token]:
     if node["type"] == "text":
-        if _KEPT_MARKS & set(map(_name, node["marks"])) or not has_letters(node["text"]):
+        if _KEPT_MARKS & set(map(_name, node.get("marks") or ())) or not has_letters(node["text"]):
             return [Token("atom", raw=node)]
         return [Token("open", raw=node), Token("words", node["text"]), Token("close")]
     if _name(node) in _ATOMS or not ("content" in node or _name(node) == "hardbreak"):
@@ -70,7 +72,7 @@ def _nodes(tokens: list[Token], plain: Node) -> Iterator[Node]:
 
 
 def _is_plain(node: Node) -> bool:
-    return node["type"] == "text" and not node.get("marks")
+    return node["type"] == "text" and not (node.get("marks") or node.get("attrs"))
 
 
 def _name(node: Node) -> str:

@@ -16,7 +16,7 @@ Kind = Literal[
 class Token(NamedTuple):
     kind: Kind
     text: str = ""
-    raw: Any = None  # as the source has it; None for text that is still to be written out
+    raw: Any = None  # as the source has it: text, or a node. None for what is new.
 
 
 class Translator(Protocol):

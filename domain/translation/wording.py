@@ -3,25 +3,44 @@
 import html
 import re
 
-_TAG = r"</?[A-Za-z!?][^<>]*+>"
+_CJK = r"\u3000-\u9fff\uff00-\uffef"  # which put no space after an address or a mention
+_LETTER = rf"[^\W{_CJK}]"
+_TAG = r"</?[A-Za-z][A-Za-z0-9:-]*+(?:\s[^<>=]*+=[^<>]*+|\s*+/?)>|<[!?][^<>]*+>"
 _ENTITY = r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|\w{2,32});"
-# Chinese and Japanese put no space after an address.
-_ADDRESS = (
-    r"(?:(?<![a-zA-Z0-9+.-])[a-zA-Z][a-zA-Z0-9+.-]{1,20}://|(?i:www\.|mailto:|javascript:))"
-    r"[^\s<>\"\u3000-\u9fff\uff00-\uffef]{0,2000}[^\s<>\"\u3000-\u9fff\uff00-\uffef.,;:!?)\]'»”]"
-    r"|(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
+_URL_START = (
+    r"(?<![a-zA-Z0-9+.-])(?:[a-zA-Z][a-zA-Z0-9+.-]{1,20}://|(?i:www\.|mailto:)"
+    r"|(?:[a-zA-Z0-9-]{1,63}\.){1,5}[a-z]{2,12}(?=/\w))"
 )
-_SIGN = r"(?<![A-Za-z0-9_&])(?:@(?=\w)|\#(?=[^\W\d]))"  # of a mention or a channel
-_MENTION = rf"{_SIGN}\w++(?:[.@-]\w++)*+"
+_URL_PART = rf"(?:(?<=[/=#])[\u3040-\u9fff]++|[^\s<>\"{_CJK}])"
+_EMAIL = r"(?<![A-Za-z0-9_.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++"
+_ADDRESS = rf"{_URL_START}{_URL_PART}{{1,2000}}(?<![.,;:!?)\]'»”])|{_EMAIL}"
+_SIGN = rf"(?<!{_LETTER})(?<!&)(?:@(?=\w)|\#(?=[^\W\d]))"  # of a mention or a channel
+_MENTION = rf"{_SIGN}(?:{_LETTER}++(?:[.@-]{_LETTER}++)*+|\w++)"
+_SLACK_MENTION = r"<[@#][^<>]++>"
+_CODE = r"(?<!`)(?P<ticks>`++)(?:[^\n]{1,2000}?(?<!`)(?P=ticks)(?!`))?"
+_EMOJI = r"(?<!\w):[a-z][a-z0-9_+-]*+:(?!\w)"
+_PLACEHOLDER = r"\{\{[^{}]++\}\}|\$?\{[\w.]++\}|%\(\w++\)[sd]"
+_CONTROL = r"[\x00-\x1f\x7f\x85\u2028\u2029]"
 
-KEPT = (
-    rf"`[^`\n]++`|<[@#][^<>\s]++>|{_TAG}|{_ENTITY}|{_ADDRESS}|{_MENTION}"
-    r"|(?<!\w):[a-z][a-z0-9_+-]*+:(?!\w)|\{\{?\w++\}\}?|[\x00-\x1f\x7f\x85\u2028\u2029]\s*+"
+KEPT = "|".join(
+    [
+        _CODE,
+        _SLACK_MENTION,
+        _TAG,
+        _ENTITY,
+        _ADDRESS,
+        _MENTION,
+        _EMOJI,
+        _PLACEHOLDER,
+        rf"{_CONTROL}\s*+",
+    ]
 )
+
 _SCRIPT = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)", re.IGNORECASE | re.DOTALL)
-_CONTROLS = re.compile(r"(?<! ) *+[\x00-\x1f\x7f\x85\u2028\u2029][\x00-\x20\x7f\x85\u2028\u2029]*+")
+_BREAKS = re.compile(rf"(?<! ) *+{_CONTROL}(?:{_CONTROL}| )*+")
 _OURS = r"</?[gx][0-9]{1,6} ?/?>"
 _FOREIGN = re.compile(rf"(?!{_OURS})(?:{_TAG})|```\w*|`", re.IGNORECASE)
+_APOSTROPHE = re.compile(r"(?<=\w)`(?=\w)")
 _ADDED = re.compile(rf"{_ADDRESS}|{_SIGN}")
 _TAG_START = re.compile(r"<(?=[A-Za-z/!?@#])")
 _LINK = re.compile(rf"{_ADDRESS}|{_MENTION}")
@@ -30,7 +49,8 @@ _LINK = re.compile(rf"{_ADDRESS}|{_MENTION}")
 def without_markup(answer: str) -> str:
     """One line, in which only tags of our own kind are left."""
     answer = re.sub(_ENTITY, lambda entity: html.unescape(entity[0]), answer)
-    return _CONTROLS.sub(" ", _FOREIGN.sub("", _SCRIPT.sub("", answer))).strip()
+    answer = _APOSTROPHE.sub("’", _SCRIPT.sub("", answer))
+    return _BREAKS.sub(" ", _FOREIGN.sub("", answer)).strip()
 
 
 def plain(words: str) -> str:

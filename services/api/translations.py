@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from domain.base import Address
 from domain.conversation.events import Question
+from domain.dialogue.sizes import json_bytes
 from domain.dialogue.turns import as_data
 from domain.errors import Refusal
 from domain.ledger.usage import fewest_billed
@@ -51,7 +52,7 @@ async def post_translation(request: HttpRequest, session: Session) -> ASGIApp:
 
 def _source_of(wanted: TranslationWanted) -> Source:
     text = wanted.text if isinstance(wanted.text, str) else as_data(wanted.text)
-    if len(text.encode()) > MAX_SOURCE_BYTES:
+    if len(text.encode()) > MAX_SOURCE_BYTES or json_bytes(text) > 2 * MAX_SOURCE_BYTES + 2:
         raise Refusal("too_large", f"`text` takes at most {MAX_SOURCE_BYTES} bytes.")
     return msgspec.convert({"text": text, "format": wanted.format}, Source)
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import resource
+import shutil
 import sys
+import tempfile
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
-from typing import get_args
+from typing import BinaryIO, get_args
 
 import click
 import uvloop
@@ -105,16 +106,16 @@ def chat(
 
 
 @letopis.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=click.File("rb"))
 @click.option("--workspace", default="demo", show_default=True)
 @click.option("--user", default="me", show_default=True, help="Who speaks.")
 @click.option("--language", help="Its code, such as en.  [default: the model tells]")
 @click.option("--space", help="Whose settings apply.")
-@click.option("--summary", is_flag=True, help="Wait for the summary, and print it too.")
+@click.option("--summary", is_flag=True, help="Have it summarised too.")
 @click.option("--url", help="Where Letopis runs.  [default: from HOST and PORT]")
 @click.option("--token", "bearer", envvar="LETOPIS_TOKEN", help="With the permission platform.")
 def transcribe(
-    file: Path,
+    file: BinaryIO,
     workspace: str,
     user: str,
     language: str | None,
@@ -129,8 +130,10 @@ def transcribe(
     environment = read_environment(read_variables())
     bearer = bearer or local_token(environment, workspace, user, ("platform",), timedelta(days=1))
     url = (url or environment.base_url).rstrip("/")
-    with file.open("rb") as opened:
-        recording = transcribing.Recording(opened, user, language, space)
+    with tempfile.TemporaryFile() as copy:
+        if not file.seekable():  # a pipe
+            shutil.copyfileobj(file, copy)
+        recording = transcribing.Recording(file if file.seekable() else copy, user, language, space)
         is_whole = asyncio.run(
             transcribing.transcribe(url, bearer, recording, with_summary=summary)
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, BinaryIO
@@ -29,7 +29,7 @@ from services.contracts.documents import (
 from services.contracts.resources import AIRequest
 
 CHUNK_S = 30  # what Whisper hears at once
-MOST_PENDING = 8  # or the last chunks of a long recording would wait past their deadline
+BATCH = 4  # of chunks: sent all at once, the last of a long recording would wait past its deadline
 POLL_S = 0.1
 PATIENCE_S = 30  # with a Letopis that is restarting or busy
 
@@ -48,22 +48,18 @@ async def transcribe(url: str, token: str, recording: Recording, *, with_summary
         seconds = audio.claimed_seconds(recording.file)
         async with session_with(url, token) as http:
             meeting = _Meeting(http, url, claim_of(token, "workspace"))
-            change = MeetingChange(meeting.id, recording.space_id, recording.language)
-            await meeting.start(change)
-            try:
-                with showing_progress("Transcribing") as progress:
-                    await _send(
-                        meeting, recording, lambda s: progress("audio", int(s), int(seconds))
-                    )
-            finally:
-                await meeting.post("/love/disconnect", change, MeetingStatus)
-                is_whole = await _print_minutes(meeting)
-            if with_summary:
+            await meeting.start(MeetingChange(meeting.id, recording.space_id, recording.language))
+            print(f"The meeting's id is {meeting.id}.", file=sys.stderr)
+            is_sent = await _send(meeting, recording, seconds)
+            finish = MeetingChange(meeting.id, meeting_summary=with_summary and is_sent)
+            await meeting.post("/love/disconnect", finish, MeetingStatus)
+            is_whole = await _print_minutes(meeting)
+            if finish.meeting_summary:
                 print(f"\n{printable(await _summary(meeting))}")
     except Refusal as refusal:
-        print(f"{refusal.failure.code}: {refusal}", file=sys.stderr)
+        _complain(refusal)
         return False
-    return is_whole
+    return is_sent and is_whole
 
 
 class _Meeting:
@@ -110,45 +106,58 @@ class _Meeting:
             await asyncio.sleep(1)
 
 
-async def _send(meeting: _Meeting, recording: Recording, show: Callable[[float], None]) -> None:
-    ends = [0.0]
+async def _send(meeting: _Meeting, recording: Recording, seconds: float | None) -> bool:
+    """Returns whether all of it was taken, once what was has been transcribed."""
+    ends, refusal = [0.0], None
 
     async def until_pending(most: int) -> None:
-        while True:
-            pending = (await meeting.minutes()).pending
-            show(ends[-1 - pending])
-            if pending <= most:
-                return
+        while (pending := (await meeting.minutes()).pending) > most:
+            progress("audio", int(ends[-1 - pending]), int(seconds) if seconds else None)
             await asyncio.sleep(POLL_S)
 
-    try:
-        for piece in audio.pieces(recording.file, CHUNK_S):
-            await meeting.send(recording.speaker, piece)
-            ends.append(piece.end)
-            if len(ends) % (MOST_PENDING // 2) == 0:
-                await until_pending(MOST_PENDING // 2)
-    except Refusal:
+    with showing_progress("Transcribing") as progress:
+        try:
+            for piece in audio.pieces(recording.file, CHUNK_S):
+                await meeting.send(recording.speaker, piece)
+                ends.append(piece.end)
+                if len(ends) % BATCH == 0:
+                    await until_pending(BATCH)
+                    progress("audio", int(ends[-BATCH]), int(seconds) if seconds else None)
+            audio.require_all_read(recording.file)
+        except Refusal as refused:
+            refusal = refused
+        except asyncio.CancelledError:  # Ctrl-C
+            _complain(Refusal("cancelled", "What was sent is still transcribed."), ends[-1])
+            raise
         await until_pending(0)
-        raise
-    if len(ends) == 1:
-        raise Refusal("empty_audio", "The file holds no samples.")
-    await until_pending(0)
+    if refusal:
+        _complain(refusal, ends[-1])
+    return refusal is None
+
+
+def _complain(refusal: Refusal, unsent_from: float | None = None) -> None:
+    rest = "" if unsent_from is None else f" Nothing from {_clock(unsent_from)} on was sent."
+    print(f"{refusal.failure.code}: {refusal}{rest}", file=sys.stderr)
+
+
+def _clock(seconds: float) -> str:
+    minutes, second = divmod(int(seconds), 60)
+    return f"[{minutes // 60:02}:{minutes % 60:02}:{second:02}]"
 
 
 async def _print_minutes(meeting: _Meeting) -> bool:
-    is_whole, lines = True, 0
+    """Returns whether they have no gap."""
+    is_whole, is_empty = True, True
     async for each in _spoken(meeting):
-        minutes, second = divmod(int(each.start), 60)
-        time, lines = f"[{minutes // 60:02}:{minutes % 60:02}:{second:02}]", lines + 1
+        is_empty = False
         if isinstance(each, Segment):
-            print(printable(f"{time} {each.name}: {' '.join(each.text.split())}"))
+            print(printable(f"{_clock(each.start)} {each.name}: {' '.join(each.text.split())}"))
         else:
-            is_whole, cause = False, each.error.message if each.error else "It is pending."
-            print(f"{time} is not transcribed. {cause}", file=sys.stderr)
-    print(
-        f"{'' if lines else 'No speech was heard. '}The meeting's id is {meeting.id}.",
-        file=sys.stderr,
-    )
+            is_whole = False
+            cause = each.error.message if each.error else "It is pending."
+            print(f"{_clock(each.start)} is not transcribed. {cause}", file=sys.stderr)
+    if is_empty:
+        print("No speech was heard.", file=sys.stderr)
     return is_whole
 
 
@@ -163,7 +172,7 @@ async def _spoken(meeting: _Meeting) -> AsyncIterator[Segment | Gap]:
 
 
 async def _summary(meeting: _Meeting) -> str:
-    """The one that a finished meeting gets by itself, so that it is not paid for twice."""
+    """The one that a finished meeting gets by itself. Where it gets none, asking tells why."""
     while (minutes := await meeting.minutes()).summary_due:
         await asyncio.sleep(POLL_S)
     if (request_id := minutes.summary_request_id) is None:

@@ -17,6 +17,7 @@ class MeetingChange(Resource):
     space_id: Id | None = None
     language: Language | None = None
     participants: Annotated[list[Id], Meta(max_length=MAX_PARTICIPANTS)] | None = None
+    meeting_summary: bool | None = None
 
 
 class MeetingStatus(Resource):

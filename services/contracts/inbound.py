@@ -242,6 +242,7 @@ class MeetingChanged(Inbound, kw_only=True):
     space_id: Id | None = None
     language: Language | None = None
     participants: Annotated[list[Id], Meta(max_length=MAX_PARTICIPANTS)] | None = None
+    meeting_summary: bool | None = None
 
 
 class MeetingStarted(MeetingChanged, tag="meeting.started", kw_only=True):

@@ -3,16 +3,17 @@
 from datetime import UTC, datetime
 
 from domain.meetings import meeting as meetings
-from domain.meetings.meeting import Meeting, MeetingEvent, MeetingFinished, MeetingStarted
+from domain.meetings.meeting import Details, Meeting, MeetingEvent, MeetingFinished, MeetingStarted
 from services.contracts import inbound
 from services.event_router.intake import Intake
 
 
 async def change(intake: Intake, event: inbound.MeetingChanged) -> None:
-    cause, given = intake.cause(event), (event.space_id, event.language, event.participants or ())
+    cause, participants = intake.cause(event), tuple(event.participants or ())
+    given = Details(event.space_id, event.language, participants, event.meeting_summary)
 
     def decide(meeting: Meeting) -> list[MeetingEvent]:
-        now, details = datetime.now(UTC), meetings.with_details(meeting.details, *given)
+        now, details = datetime.now(UTC), meetings.with_details(meeting.details, given)
         if isinstance(event, inbound.MeetingStarted):
             return [MeetingStarted(now, cause, details)]
         if not meeting.started_at:

@@ -2,8 +2,10 @@
 
 from contextlib import aclosing
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from domain import summaries
+from domain.base import Sealed
 from domain.conversation.replies import FILTERED, NO_TEXT
 from domain.conversation.steps import (
     Bookmark,
@@ -16,52 +18,50 @@ from domain.conversation.steps import (
 from domain.dialogue.draft import Answer, Finish
 from domain.dialogue.limits import cut_to
 from domain.dialogue.sizes import json_bytes
-from domain.errors import Refusal
+from domain.dialogue.turns import Prompt
+from domain.errors import Refusal, Unavailable
 from domain.summaries import MAX_SUMMARY_BYTES, Sheet
 from services.calls.orders import Order, Route
 from services.llm_router.context import Context
 from services.llm_router.sources import lines_from
+from services.store.keyring import DataKey
+
+
+class _Place(NamedTuple):
+    """Of a new part, in the stack and in the source."""
+
+    replaces: int
+    depth: int
+    unread: Bookmark | None
 
 
 async def summary_step(context: Context, route: Route) -> Order | Ending:
-    request, question, keyring = context.work.request, context.question, context.store.keyring
+    request, keyring = context.work.request, context.store.keyring
     parts = [part for part in request.parts if isinstance(part, PartSummarised)]
-    if not all(texts := [await keyring.open(part.text) for part in parts]):
-        raise _erased()
-    sheet = Sheet(context.templates, question.language, route.limits(request))
+    texts, discarded = [await keyring.open(part.text) for part in parts], 0
+    if not all(texts):  # someone has been erased, so it begins again without them
+        parts, texts, discarded = [], [], len(parts)
+
+    sheet = Sheet(context.templates, context.question.language, route.limits(request))
     unread = parts[-1].unread if parts else Bookmark()
-    if not (merged := sheet.merge(parts, texts, is_last=not unread)) and unread:
+    if unread and not sheet.count_to_merge(parts, texts, is_last=False):
         unread = await _read(context, sheet, unread)
-        if not (sheet.drawn_on or parts):
-            raise Refusal("empty_source", "There are no words to summarise.")
-        if not sheet.drawn_on:  # the rest has been deleted meanwhile
-            merged = sheet.merge(parts, texts, is_last=True)
-    if (key := await keyring.joint(context.key, sheet.drawn_on or [parts[0].text])) is None:
-        raise _erased()
+        if sheet.drawn_on:
+            prompt = sheet.prompt(is_merge=False, is_part=bool(parts or unread))
+            return await _order(context, sheet, prompt, _Place(discarded, 0, unread))
+    if not parts:
+        raise Refusal("empty_source", "There are no words to summarise.")
+    if count := sheet.count_to_merge(parts, texts, is_last=unread is None):
+        sheet.add_summaries(parts[-count:], texts[-count:])
+        prompt = sheet.prompt(is_merge=True, is_part=bool(unread) or count < len(parts))
+        depth = max(part.depth for part in parts[-count:]) + 1
+        return await _order(context, sheet, prompt, _Place(count, depth, unread))
 
-    def completed(at: datetime, text: str, *, is_whole: bool) -> Ending:
-        markdown = summaries.finished(context.templates, question.language, text, is_whole=is_whole)
-        finish: Finish = "stop" if is_whole else "length"
-        return RequestCompleted(at, question.request_id, None, key.seal(markdown), finish)
-
-    if not sheet.drawn_on:
-        return completed(datetime.now(UTC), texts[0], is_whole=parts[0].is_whole)
-    is_part = bool(unread) or merged < len(parts)
-
-    def interpret(at: datetime, _call_id: str, answer: Answer) -> list[Sequel]:
-        text = cut_to(answer.text.strip(), MAX_SUMMARY_BYTES, json_bytes)
-        if not text or answer.finish == "filtered":
-            error = FILTERED if answer.finish == "filtered" else NO_TEXT
-            return [RequestFailed(at, question.request_id, error)]
-        is_whole = sheet.is_whole and answer.finish == "stop" and text == answer.text.strip()
-        if not is_part:
-            return [completed(at, text, is_whole=is_whole)]
-        depth = max(part.depth for part in parts[-merged:]) + 1 if merged else 0
-        sealed = key.seal(text)
-        return [PartSummarised(at, question.request_id, sealed, merged, depth, unread, is_whole)]
-
-    prompt = sheet.prompt(is_merge=bool(merged), is_part=is_part)
-    return Order("summary", prompt, interpret, tool_names=())
+    [whole], language = parts, context.question.language
+    markdown = summaries.finished(context.templates, language, texts[0], is_whole=whole.is_whole)
+    reply = (await _key_for(context, [whole.text])).seal(markdown)
+    finish: Finish = "stop" if whole.is_whole else "length"
+    return RequestCompleted(datetime.now(UTC), context.question.request_id, None, reply, finish)
 
 
 async def _read(context: Context, sheet: Sheet, unread: Bookmark) -> Bookmark | None:
@@ -72,5 +72,21 @@ async def _read(context: Context, sheet: Sheet, unread: Bookmark) -> Bookmark | 
     return None
 
 
-def _erased() -> Refusal:
-    return Refusal("cancelled", "Someone whose words it drew on has been erased. Ask again.")
+async def _order(context: Context, sheet: Sheet, prompt: Prompt, place: _Place) -> Order:
+    key, request_id = await _key_for(context, sheet.drawn_on), context.question.request_id
+
+    def interpret(at: datetime, _call_id: str, answer: Answer) -> list[Sequel]:
+        text = cut_to(answer.text.strip(), MAX_SUMMARY_BYTES, json_bytes)
+        if not text or answer.finish == "filtered":
+            error = FILTERED if answer.finish == "filtered" else NO_TEXT
+            return [RequestFailed(at, request_id, error)]
+        is_whole = sheet.is_whole and answer.finish == "stop" and text == answer.text.strip()
+        return [PartSummarised(at, request_id, key.seal(text), *place, is_whole)]
+
+    return Order("summary", prompt, interpret, tool_names=())
+
+
+async def _key_for(context: Context, drawn_on: list[Sealed]) -> DataKey:
+    if key := await context.store.keyring.joint(context.key, drawn_on):
+        return key
+    raise Unavailable("Someone has just been erased, so this step is taken again.")

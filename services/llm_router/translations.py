@@ -77,7 +77,7 @@ async def _completed(context: Context, document: Document, answers: Answers) -> 
     text, is_whole = await asyncio.to_thread(document.translated, answers)
     if len(text.encode()) > MAX_TRANSLATION_BYTES:
         raise Refusal("too_large", f"The translation takes over {MAX_TRANSLATION_BYTES} bytes.")
-    reply = context.key.seal(text)
+    reply = context.key.seal(text)  # a partial one is marked as a reply that was cut off is
     return RequestCompleted(
         datetime.now(UTC), request_id, None, reply, "stop" if is_whole else "length"
     )

@@ -55,17 +55,19 @@ async def _wrap_up(store: Store, llm: Registry, meeting: Address) -> None:
 
 async def _summarise(store: Store, llm: Registry, meeting: Address, minutes: Minutes) -> None:
     details, conversation = minutes.meeting.details, meetings.conversation_of(meeting)
-    if (speaker := await _first_speaker(store, meeting)) is None:
+    if details.is_summarised is False or (speaker := await _first_speaker(store, meeting)) is None:
         return
     asker = await find_asker(store, Address(meeting.workspace, speaker), details.space_id)
-    if asker.settings.meeting_summary is False:
+    if not details.is_summarised and asker.settings.meeting_summary is False:
         return
+    # The same for each replica that finds the same words, and as long as any other of our ids.
     request_id = f"summary-{digest(*meeting, str(minutes.heard_through)):0>40}"
     level = asker.level(llm.levels(), None, "summary")
     size = await spoken_bytes(store.database, meeting)
     question = replace(
         asker.summary(request_id, conversation.key, llm, level, size),
         meeting_id=meeting.key,
+        is_automatic=True,
         language=details.language or asker.settings.language,
     )
     earlier = await look_up(store, REQUESTS, conversation, request_id)

@@ -1,6 +1,7 @@
 """A summary reads every word of its source once, in prompts that fit."""
 
 import json
+from functools import reduce
 from string import Template
 
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from domain.base import Sealed
 from domain.conversation.steps import Bookmark, PartSummarised
 from domain.dialogue.limits import Limits
 from domain.ledger.state import EPOCH
+from domain.meetings.meeting import Details, Meeting, MeetingStarted, evolve, wrap_up
 from domain.summaries import Line, Sheet
 
 NAMES = ("", "_part", "_merge", "_language", "_same_language")
@@ -32,9 +34,10 @@ def test_every_character_is_read_once_and_every_part_is_merged(
     parts, covered, read, calls, unread = [], [], [], 0, Bookmark()
     while unread or len(parts) > 1:
         sheet = Sheet(TEMPLATES, "de", limits)
-        if not (
-            merged := sheet.merge(parts, ["s" * summary_bytes] * len(parts), is_last=not unread)
-        ):
+        notes = ["s" * summary_bytes] * len(parts)
+        if merged := sheet.count_to_merge(parts, notes, is_last=not unread):
+            sheet.add_summaries(parts[-merged:], notes[-merged:])
+        else:
             first, offset = unread.order, unread.offset
             stops = (sheet.add(e, offset * (e.order == first)) for e in lines if e.order >= first)
             unread = next(filter(None, stops), None)
@@ -55,3 +58,12 @@ def test_every_character_is_read_once_and_every_part_is_merged(
     assert calls < 2 * covered[0]
     assert parts[0].is_whole or (summary_bytes > 5 and covered[0] > 1)
     assert not parts[0].is_whole or summary_bytes < 5000 or covered[0] == 1
+
+
+def test_each_further_summary_of_a_meeting_waits_longer_until_it_starts_again():
+    meeting, waits = Meeting(), []
+    for position in (10, 20, 20, 30):
+        waits.append(meeting.quiet.seconds)
+        meeting = reduce(evolve, wrap_up(meeting, EPOCH, position), meeting)
+    assert waits == [3, 12, 48, 48]
+    assert evolve(meeting, MeetingStarted(EPOCH, None, Details())).quiet.seconds == 3

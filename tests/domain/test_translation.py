@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 
 from domain.dialogue.draft import Answer
 from domain.dialogue.limits import Limits
+from domain.errors import Refusal
 from domain.translation import parts
 from domain.translation.documents import Document, Source
 
@@ -33,13 +34,15 @@ def translate(text, format, model, output_tokens=4000):
     return *document.translated(answers), asked
 
 
-def unchanged(text):
-    return text
-
-
 def renaming(text):
     """A model that changes every word of the generated documents, and nothing else."""
     return text.replace("cat", "Katze").replace("кот", "Kater")
+
+
+def unchanged(text):
+    """What must be kept has the word `keep` in it, and the model must never see that."""
+    assert "keep" not in text
+    return text
 
 
 WORDS = st.sampled_from(
@@ -56,7 +59,17 @@ WORDS = st.sampled_from(
         "猫 cat",
     ]
 )
-KEPT = st.sampled_from(["https://a.example/x_y?q=1", "@bob.li", "bob@a.example", "#general", "42"])
+KEPT = st.sampled_from(
+    [
+        "https://a.example/keep_y?q=1",
+        "@keep.li",
+        "keep@a.example",
+        "#keep",
+        ":keep:",
+        "{{ keep }}",
+        "42",
+    ]
+)
 TEXT = st.lists(WORDS | WORDS | KEPT, min_size=1, max_size=4).map(" ".join)
 
 
@@ -74,11 +87,13 @@ MD_INLINE = st.recursive(
         [
             r"\*",
             "&lt;b&gt;",
-            "`x <b>`",
+            "`keep <b>`",
+            "$keep^2$",
+            "[^keep]",
             "<https://b.example>",
             "![i](i.png)",
             "[ref]",
-            "<kbd>K</kbd>",
+            "<kbd>keep</kbd>",
         ]
     ),
     lambda inner: wrapped(
@@ -104,7 +119,7 @@ def nested(first, rest):
 MD_BLOCKS = st.recursive(
     wrapped(MD_INLINE, "…", "…  \ncat", "…\\\nThe cat", "…\n===")
     | wrapped(ONE_LINE, "# …", "## 1. … ##", "- [ ] …", "| … | a\\|b |\n|---|--:|\n| `\\|` | cat |")
-    | st.sampled_from(["```py\nx = 1\n```", "---", "<div>\n<p>cat <b>cat</b></p>\n</div>"]),
+    | st.sampled_from(["```py\nkeep = 1\n```", "---", "<div>\n<p>cat <b>cat</b></p>\n</div>"]),
     lambda inner: (
         inner.map(nested("> ", "> "))
         | inner.map(nested("- ", "  "))
@@ -119,9 +134,15 @@ HTML = st.recursive(
     TEXT.map(lambda text: text.replace("&", "&amp;").replace("<", "&lt;"))
     | st.sampled_from(
         [
-            *("<br>", "<img src=i.png alt='a > b'>", "<code>x <b>y</b></code>", "<!-- <p> -->"),
-            *("<script>if (a<b) go()</script>", "&nbsp;", "&lt;g1&gt;", "</i>", "<b>", "\n  "),
-            '<span class="mention">Bob</span>',
+            *(
+                "<br>",
+                "<img src=i.png alt='a > b'>",
+                "<code>keep <b>keep</b></code>",
+                "<!-- <p> -->",
+            ),
+            *("<script>if (a<b) keep()</script>", "&nbsp;", "&lt;g1&gt;", "</i>", "<b>", "\n  "),
+            '<span class="a mention">keep</span>',
+            "<q translate=no>keep</q>",
         ]
     ),
     lambda inner: wrapped(
@@ -138,7 +159,7 @@ NODES = (
     | st.builds(lambda text, marks: {"type": "text", "text": text, "marks": marks}, TEXT, MARKS)
     | st.sampled_from(
         [
-            {"type": "text", "text": "x = y", "marks": [{"type": "code"}]},
+            {"type": "text", "text": "keep = y", "marks": [{"type": "code"}]},
             {"type": "mention", "attrs": {"id": "bob", "label": "Bob"}},
             {"type": "hardBreak"},
         ]
@@ -146,14 +167,16 @@ NODES = (
 )
 MARKUP = st.recursive(
     st.lists(NODES, max_size=5).map(lambda nodes: {"type": "paragraph", "content": nodes})
-    | st.just({"type": "codeBlock", "content": [{"type": "text", "text": "print(x)"}]}),
+    | st.just({"type": "codeBlock", "content": [{"type": "text", "text": "print(keep)"}]}),
     lambda inner: st.lists(inner, max_size=3).map(lambda each: {"type": "doc", "content": each}),
     max_leaves=5,
 ).map(partial(json.dumps, ensure_ascii=False))
 
 PLAIN = st.lists(
     TEXT
-    | st.sampled_from(["\n", "\r\n\r\n", "\t", "\n- ", "`x`", "<p1>", "</g1>", "\n```\nx\n```\n"]),
+    | st.sampled_from(
+        ["\n", "\r\n\r\n", "\t", "\n- ", "`x`", "<p1>", "</g1>", "\n```\nkeep\n```\n"]
+    ),
     max_size=10,
 ).map(" ".join)
 
@@ -233,7 +256,10 @@ def structure(text, format):
 def test_a_faithful_model_gives_an_equivalent_document(format, model, data, output_tokens):
     source = data.draw(DOCUMENTS[format])
     translated, is_whole, _ = translate(source, format, model, output_tokens)
-    assert (meaning(translated, format), is_whole) == (meaning(model(source), format), True)
+    assert (meaning(translated, format), is_whole) == (
+        meaning(renaming(source) if model is renaming else source, format),
+        True,
+    )
 
 
 MISCHIEF = st.sampled_from(
@@ -281,7 +307,7 @@ def test_a_model_that_drops_and_adds_markup_leaves_the_structure_alone(format, d
             "Siehe [Doku][docs]\n\n[docs]: /d",
         ),
         ("markdown", "a **b** c", "x<g1> y </g1>z", "x **y** z"),
-        ("markdown", "a _b_ c", "猫<g1>犬</g1>鳥", "&#29483;_&#29356;_&#40165;"),
+        ("markdown", "a _b_ c", "猫<g1>犬</g1>鳥", "&#29483;_犬_&#40165;"),
         ("markdown", "First", "1. Platz", "1\\. Platz"),
         ("markdown", "# First", "1. Platz", "# 1. Platz"),
         (
@@ -296,6 +322,32 @@ def test_a_model_that_drops_and_adds_markup_leaves_the_structure_alone(format, d
             "Here it is: <p1>C &amp; <i>D</i></p1> Enjoy!",
             "<p>C &amp; D</p>",
         ),
+        ("markdown", "A[^1]\n\n[^1]: A", "Б<x1/>", "Б[^1]\n\n[^1]: Б"),
+        (
+            "markdown",
+            "$$\n\\sum_i x\n$$\n\n:::tip\nHi\n:::",
+            "Привет",
+            "$$\n\\sum_i x\n$$\n\n:::tip\nПривет\n:::",
+        ),
+        (
+            "markdown",
+            "See https://a.example/__init__.py",
+            "Siehe <x1/>",
+            "Siehe https://a.example/__init__.py",
+        ),
+        ("markdown", "Try `a` `b`", "试<x1/><x2/>", "试`a` `b`"),
+        ("markdown", "Made in\nLondon", "In<x1/>London", "In\nLondon"),
+        (
+            "html",
+            "<p translate=no><p class=no-mention>Hi",
+            "Hallo",
+            "<p translate=no><p class=no-mention>Hallo",
+        ),
+        ("text", "Run ```git status``` now", "Jetzt <x1/>", "Jetzt ```git status```"),
+        ("text", "請問@bob今天來嗎", "Kommt <x1/> heute?", "Kommt @bob heute?"),
+        ("text", "See https://a.example/東京", "Siehe <x1/>", "Siehe https://a.example/東京"),
+        ("text", "Hi", "Here is the translation:\n\nO`zbek niñ@s", "O’zbek niñ@s"),
+        ("text", "Hi", "<p1>Hallo</p1>\nI kept the <p1> tags.", "Hallo"),
         ("text", "Ask @bob", "<x1/>by fragen", "@bob by fragen"),
         ("text", "  Hello\r\n", "Hallo\nWelt", "  Hallo Welt\r\n"),
     ],
@@ -320,3 +372,25 @@ def test_a_model_that_cannot_keep_passages_apart_gets_them_one_at_a_time():
     )
     assert translated == source.upper()
     assert [len(each.splitlines()) for each in asked] == [8, 4, 2] + [1] * 8
+
+
+def test_an_answer_that_has_merged_passages_or_was_cut_off_in_one_is_not_trusted_for_them():
+    texts = ["One", "Two", "Three"]
+    assert parts.read_answer(texts, Answer("<p1>Eins Zwei</p1><p2>Drei</p2>", (), "stop")) == {}
+    assert parts.read_answer(texts, Answer("<p1>Eins</p1><p2>Zw", (), "length")) == {"One": "Eins"}
+    assert parts.read_answer(["One"], Answer("<p1>Ei", (), "length")) == {"One": None}
+
+
+def test_markdown_that_could_not_mean_what_its_source_did_stays_and_is_reported():
+    source = "*a* b *c*"
+    assert translate(source, "markdown", lambda _: "<g1>x</g1><g2>y</g2>")[:2] == (source, False)
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["|a" * 256 + "\n" + "|-" * 256 + "\n" + "a\n" * 256, "a " + "[" * 40_000, "- " * 20 + "deep"],
+    ids=["cells", "brackets", "depth"],
+)
+def test_markdown_that_would_take_too_much_is_refused(source):
+    with pytest.raises(Refusal, match="at most"):
+        Document(Source(source, "markdown"))

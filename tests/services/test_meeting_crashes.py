@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 import yaml
 
-from tests.support.meetings import Meeting, stored_objects
+from tests.support.meetings import Meeting, is_wrapped_up, stored_objects
 from tests.support.processes import DOOMED, eventually, serving
 from tests.support.site import asr_configuration, configuration
 from tests.support.standin import Gate
@@ -91,3 +91,19 @@ async def test_a_client_is_killed_in_mid_meeting_and_so_is_the_replica_that_take
     async with client("second"):
         charges = await assert_each_counts_once(ws, meeting, ["one", "two", "three", "four"], 290)
     assert [each["clientId"] for each in charges] == ["second"] * 3 + ["first"]
+
+
+async def test_a_worker_that_dies_as_it_wraps_up_a_meeting_leaves_one_summary(site):
+    _, doomed = await asyncio.gather(
+        site.start(MODE=ALL_BUT_STT), site.start(DOOMED, MODE="stt-worker", DIE="before:wrapped_up")
+    )
+    site.replicas.remove(doomed)
+    meeting = await Meeting(ws := site.workspace()).connect()
+    await meeting.send(site.standin.ear.say("words"))
+    await meeting.disconnect()
+    assert await doomed.process.wait() == -signal.SIGKILL
+    await ws.outbox("document.created", 1)
+    await site.start(MODE="stt-worker")
+    await eventually(lambda: is_wrapped_up(meeting))
+    log = [each.data for each in await ws.stored("LOG", "log.conversation.>")]
+    assert sum(each.count(b'"kind":"summary"') for each in log) == 1

@@ -1,15 +1,18 @@
 """Audio in, minutes out."""
 
 import asyncio
+import io
 import json
 import random
+import re
 import struct
 
 import numpy
 import pytest
 from aiohttp import web
 
-from tests.support.meetings import Meeting, ended, stored_objects
+from services import audio
+from tests.support.meetings import Meeting, ended, is_wrapped_up, stored_objects
 from tests.support.processes import eventually
 from tests.support.speech import OPUS, WAV, encoded, silence, tone
 from tests.support.standin import Gate, error
@@ -121,6 +124,12 @@ async def test_a_repeat_may_be_encoded_anew_but_may_not_be_other_audio(meeting):
     assert await meeting.send(first) == await meeting.send(again, headers={"X-Start-Time": "0.000"})
     assert (await meeting.post(encoded(tone()))).refusal == (409, "id_conflict")
     assert await meeting.texts() == ["1 s"]
+
+
+async def test_of_different_audio_for_one_place_at_one_moment_one_is_taken(ws, meeting):
+    answers = await asyncio.gather(*(meeting.post(encoded(tone())) for _ in range(6)))
+    assert sorted(answer.status for answer in answers) == [202] + [409] * 5
+    await no_audio_is_left(ws)
 
 
 async def test_silence_and_noise_are_dropped_and_cost_nothing(ws, meeting, ear):
@@ -255,14 +264,16 @@ async def test_a_meeting_by_events_takes_its_spaces_level_and_is_read_by_those_w
 
 
 async def test_erasure_takes_a_speakers_words_and_audio_and_leaves_the_others(ws, meeting, ear):
-    await meeting.send(ear.say("hers"), 0, "ann")
+    await meeting.send(hers := ear.say("hers"), 0, "ann")
     await meeting.send(ear.say("his"), 1, "bob")
     await ws.outbox("transcript.ready", 2)
-    await meeting.send(ear.say("unheard", gate := Gate()), 2, "ann")
+    await meeting.send(unheard := ear.say("unheard", gate := Gate()), 2, "ann")
     await gate.reached.wait()
     await ws.apply(event("user.erased", userId="ann"))
     [dropped] = await ws.outbox("transcript.dropped", 1)
     assert dropped["error"]["code"] == "cancelled"
+    await meeting.send(hers, 0, "ann")
+    await meeting.send(unheard, 2, "ann")
     assert await meeting.texts() == ["his"]
     requests = await ws.items("/api/v1/requests?userId=ann")
     assert [each["reply"] for each in requests] == [None, None]
@@ -271,7 +282,7 @@ async def test_erasure_takes_a_speakers_words_and_audio_and_leaves_the_others(ws
 
 
 async def test_the_command_cuts_a_recording_at_pauses_and_prints_the_minutes(
-    shared_site, ws, tmp_path
+    shared_site, ws, ear, tmp_path
 ):
     parts = [tone(25, 44_100, 2), tone(1, 44_100, 2, 0), tone(14, 44_100, 2)]
     (path := tmp_path / "call.flac").write_bytes(
@@ -289,6 +300,17 @@ async def test_the_command_cuts_a_recording_at_pauses_and_prints_the_minutes(
     charges = await ws.charges()
     assert [each["reason"] for each in charges] == ["summary", "transcription", "transcription"]
     assert round(sum(each.get("durationSeconds", 0) for each in charges), 3) == 40
+
+    recording = encoded(numpy.concatenate([tone(25), tone(1, volume=0)] * 3))
+    [first, *_] = audio.pieces(io.BytesIO(recording), 30)
+    ear.script(first.wav, error(401))
+    done = await shared_site.run(*command, "-", stdin=recording)
+    assert done.status == 1
+    assert "[00:00:00] is not transcribed" in done.err
+    assert len(done.out.splitlines()) == 2
+    meeting_id = re.search(r"id is (.*)\.", done.err)[1]
+    await eventually(lambda: is_wrapped_up(Meeting(ws, meeting_id)))
+    assert len(await ws.items("/api/v1/requests?kind=summary")) == 1
 
     path.write_text("not audio")
     done = await shared_site.run(*command, str(path))

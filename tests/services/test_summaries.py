@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 
-from tests.support.meetings import Meeting, ended
+from tests.support.meetings import Meeting, ended, is_wrapped_up
 from tests.support.processes import eventually
 from tests.support.standin import Gate, Streamed, error
 from tests.support.workspace import channel, direct, event, mention, subscription
@@ -45,11 +45,7 @@ async def test_a_finished_meeting_is_summarised_once_when_its_chunks_are_in(ws, 
     await meeting.send(standin.ear.say("It is late"), 0, "ann")
     for each in (meeting, meeting, unwanted, empty):
         await each.disconnect()
-
-    async def is_passed_over():
-        return not (await unwanted.minutes())["summaryDue"]
-
-    await eventually(is_passed_over)
+    await eventually(lambda: is_wrapped_up(unwanted))
     assert summaries(standin, since) == []
     gate.opened.set()
     [document] = await ws.outbox("document.created", 1)
@@ -76,6 +72,29 @@ async def test_a_finished_meeting_is_summarised_once_when_its_chunks_are_in(ws, 
     assert (await ws.call("GET", path)).refusal == (404, "not_found")
     assert (await ws.get(f"/api/v1/requests/{request['id']}"))["reply"] is None
     await meeting.connect()  # so that its next summary is no call in another test
+
+
+async def test_a_meetings_own_summary_does_without_whoever_is_erased_before_or_during_it(
+    ws, standin
+):
+    meeting, gate, since = await Meeting(ws).connect(), Gate(), len(standin.calls)
+    standin.respond = lambda call: gate if "Bob's" in call.turns[0] else None
+    for start, user in enumerate(["ann", "cat", "bob"]):
+        await meeting.send(standin.ear.say(f"{user.title()}'s words"), start, user)
+    await meeting.minutes()
+    await ws.apply(event("user.erased", userId="ann"))
+    await meeting.disconnect()
+    await gate.reached.wait()
+    await meeting.send(standin.ear.say("Too late for it"), 9, "cat")
+    await meeting.connect()
+    await meeting.minutes()
+    await ws.apply(event("user.erased", userId="bob"))
+    gate.opened.set()
+    [document] = await ws.outbox("document.created", 1)
+    assert lines_of(summaries(standin, since)[-1]) == [('"cat"', "Cat's words")]
+    assert (await ended(ws, document["requestId"]))["userId"] == "cat"
+    await summarised(ws, ws.token("cat"), meetingId=meeting.id, lang="fr")
+    assert (await meeting.minutes())["documentId"] == document["documentId"]
 
 
 async def test_a_summary_waits_for_the_chunks_that_came_before_it(ws, standin):

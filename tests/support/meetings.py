@@ -63,3 +63,7 @@ async def ended(ws, request_id):
         return request["finishedAt"] and request
 
     return await eventually(read, 90)
+
+
+async def is_wrapped_up(meeting):
+    return not (await meeting.minutes())["summaryDue"]

@@ -50,8 +50,11 @@ class Ear:
         """The `steps` come first: each a response, or a gate to wait at."""
         data = encoded(tone(seconds, rate, channels), rate, kind)
         self._words[data] = words
-        self._scripts[data].extend(steps)
+        self.script(data, *steps)
         return data
+
+    def script(self, data, *steps):
+        self._scripts[data].extend(steps)
 
     def calls_for(self, data):
         return [call for call in self.calls if call.data == data]

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from domain.errors import Refusal
+from services.calls.chunks import Place
 
 MAX_ID_CHARACTERS = 200
 LATEST_S = 31 * 24 * 3600
@@ -17,13 +17,6 @@ DESCRIPTIONS = {
     "X-End-Time": f"seconds into the meeting, from X-Start-Time to {LATEST_S}, such as 17.25",
 }
 _NUMBER = re.compile(r"\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-
-
-class Place(NamedTuple):
-    meeting_id: str
-    user_id: str
-    start: float
-    end: float
 
 
 def place_of(headers: Mapping[str, str], workspace: str) -> Place:
