@@ -1,5 +1,6 @@
 # Every JetStream stream and consumer that Letopis uses, in the server's own field names.
 # Durations are in seconds. The start applies this file, and refuses a change that drops events.
+# The count of replicas comes from the configuration.
 
 streamDefaults:
   storage: file
@@ -23,6 +24,9 @@ streams:
     subjects: [work.>]
     retention: workqueue
     duplicate_window: 120
+  # Jobs that wait for room in a provider's queue, with a subject for each workspace.
+  LINES:
+    subjects: [line.>]
   LOG:
     subjects: [log.>]
     deny_delete: true
@@ -66,6 +70,8 @@ consumers:
   parking: {ack_policy: explicit, ack_wait: 10, max_ack_pending: -1}
   # On WORK, of a subject that nothing is sent to: a lease, as above, for the memory-worker that leads.
   lease: {ack_policy: explicit, inactive_threshold: 3, mem_storage: true}
+  # On OUTBOX, for a platform whose NATS user may make none of its own.
+  platform: {ack_policy: explicit, ack_wait: 30}
   # On LOG or LEDGER, one for each reader that follows it from a position of its own.
   feed:
     ack_policy: none

@@ -25,7 +25,7 @@ from benchmarks.bare_read import WAYS
 from benchmarks.scale import in_turns
 from services.local_servers.nats import private_nats
 from services.local_servers.postgres import private_postgres
-from services.store.broker import connect
+from services.store.connecting import connect
 from services.store.topology import apply_streams
 from tests.domain.books import Books
 from tests.support.exports import chained

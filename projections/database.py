@@ -10,7 +10,6 @@ from typing import Any
 import psycopg
 from psycopg import AsyncConnection
 from psycopg.errors import (
-    IdleInTransactionSessionTimeout,
     InvalidSchemaName,
     UndefinedTable,
 )
@@ -23,7 +22,7 @@ CONNECT_TIMEOUT_S = 5
 PATIENCE_S = 10
 _PASSING = (
     psycopg.OperationalError,
-    IdleInTransactionSessionTimeout,
+    psycopg.InternalError,  # an idle transaction was ended, or a pooler lost its server
     UndefinedTable,
     InvalidSchemaName,
 )

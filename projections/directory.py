@@ -1,12 +1,14 @@
 """The settings of spaces, employees with their preferences, and the tree of departments."""
 
+from datetime import datetime
+
 from domain import employee
-from domain.base import Event, Recorded
+from domain.base import Address, Event, Recorded
 from domain.department import Department, DepartmentChanged
 from domain.employee import Employee, EmployeeErased, EmployeeEvent
 from domain.space import SettingsChanged, SpaceSettings
 from projections.database import Database
-from projections.rows import escape
+from projections.rows import escape, unescape
 from projections.table import Table
 
 
@@ -43,6 +45,7 @@ EMPLOYEES = Table(
     Employee,
     lambda recorded: [recorded.address.key] if isinstance(recorded.event, EmployeeEvent) else [],
     _evolve_employee,
+    columns={"erased_at": ("timestamptz", lambda row: row.erasure.at if row.erasure else None)},
 )
 ERASURES = Table("erasures", EmployeeErased, _erased_keys, _evolve_erasure, evolve_reads_row=False)
 DEPARTMENTS = Table(
@@ -56,6 +59,13 @@ DEPARTMENTS = Table(
     indexes=["(workspace, parent_id)"],
     evolve_reads_row=False,
 )
+
+
+async def erased_users(database: Database) -> list[tuple[Address, datetime]]:
+    """With the time of each one's last erasure."""
+    sql = f"""SELECT workspace, key, erased_at FROM {database.schema}.employees
+        WHERE erased_at IS NOT NULL ORDER BY erased_at"""
+    return [(Address(ws, unescape(key)), at) for ws, key, at in await database.fetch(sql, {})]
 
 
 def departments_under(schema: str) -> str:

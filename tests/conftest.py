@@ -44,3 +44,8 @@ def ws(shared_site):
 def standin(shared_site):
     yield shared_site.standin
     shared_site.standin.respond = None
+
+
+def pytest_collection_modifyitems(items):
+    """The longest goes first, or it would run alone at the end."""
+    items.sort(key=lambda item: item.path.name != "test_faults.py")

@@ -84,6 +84,7 @@ class MessagePosted(CausedEvent, frozen=True, tag="conversation.message_posted")
     about: Sealed | None = None
     is_remembered: bool = False
     space_id: str | None = None
+    minute: int = 0  # since 1970, in which the inbox received it
 
 
 class MessageEdited(CausedEvent, frozen=True, tag="conversation.message_edited"):

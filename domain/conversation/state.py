@@ -42,6 +42,8 @@ class Conversation(Value, frozen=True):
     kind: Kind | None = None
     owner_id: str | None = None  # of a direct chat
     space_id: str | None = None  # the last that a message named
+    minute: int = 0  # of the last question
+    questions: int = 0  # in that minute
     open: Mapping[str, Request] = {}  # by request id, oldest first
 
 
@@ -49,6 +51,9 @@ def evolve(conversation: Conversation, event: ConversationEvent) -> Conversation
     if isinstance(event, MessagePosted):
         owner_id = event.user_id if event.kind == "direct" else None
         space_id = event.space_id or conversation.space_id
+        if event.asks:
+            questions = _asked_in(conversation, event.minute) + 1
+            conversation = replace(conversation, minute=event.minute, questions=questions)
         return replace(conversation, kind=event.kind, owner_id=owner_id, space_id=space_id)
     if (request_id := requests.request_id_of(event)) is None:
         return conversation
@@ -70,6 +75,17 @@ def post(
     if conversation.owner_id not in (None, message.user_id):
         raise Refusal("conversation_mismatch", "This direct chat belongs to another user.")
     return [message, *accept(conversation, request)] if request else [message]
+
+
+def check_pace(conversation: Conversation, minute: int, replies_per_minute: int) -> None:
+    """Two bots that answer each other would spend a workspace's tokens in minutes."""
+    if _asked_in(conversation, minute) >= replies_per_minute:
+        message = f"A conversation gets at most {replies_per_minute} replies a minute."
+        raise Refusal("too_many_requests", message)
+
+
+def _asked_in(conversation: Conversation, minute: int) -> int:
+    return conversation.questions if conversation.minute == minute else 0
 
 
 def accept(conversation: Conversation, request: RequestAccepted) -> list[ConversationEvent]:

@@ -48,6 +48,7 @@ async def post_events(
     body = bytes(inbound.decode_json(_JSON, await read_body(request, MAX_BODY_BYTES)))
     is_array = body.startswith(b"[")
     events = _admit_all(session, body) if is_array else [(_admit(session, body), body)]
+    await session.backend.inbox_limit.require_room(session.workspace)
 
     caller, waiters = session.caller, session.backend.waiters
     with ExitStack() as stack:

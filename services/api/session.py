@@ -15,18 +15,21 @@ from litestar.di import NamedDependency
 from litestar.exceptions import HTTPException
 from litestar.params import PathParameter, QueryParameter, SkipValidation
 
-from domain.base import Address
+from domain.base import Address, Sealed
+from domain.conversation.events import Question
 from domain.errors import Refusal
 from projections.rows import Paging
+from services.api.inbox_limit import InboxLimit
 from services.api.readers import Readers
 from services.api.waiters import Waiters
+from services.calls.opening import open_request
 from services.calls.settlement import Settlement
 from services.contracts.inbound import decode_json, read_time
 from services.contracts.resources import Items
 from services.contracts.tokens import Caller, Permission, read_token
 from services.settings.config import Config
 from services.store.store import Store
-from services.telemetry import report
+from services.telemetry import name_in_logs, report
 
 HttpRequest = Request[Any, Any, Any]
 Item = TypeVar("Item")
@@ -45,6 +48,7 @@ class Backend:
         self.secret = secret
         self.levels = config.llm.levels()
         self.settlement = Settlement(store, config.billing)
+        self.inbox_limit = InboxLimit(store.broker, config.limits.inbox)
         self.waiters = Waiters(store, config.llm.deadline_seconds)
         self.readers = Readers(store, self.waiters)
         # Where each of the latest questions posted here went, by workspace and id.
@@ -83,6 +87,13 @@ class _Session:
 
     def may_read_text_of(self, user_id: str) -> bool:
         return user_id == self.caller.user_id or self.caller.has("platform")
+
+    async def open(self, question: Question, materials: Sealed | None = None) -> None:
+        name_in_logs(workspace=self.workspace, requestId=question.request_id)
+        await self.store.jobs.require_room(
+            self.workspace, question, self.backend.config.limits.backlog
+        )
+        await open_request(self.store, self.workspace, question, materials)
 
     def acting_for(self, user_id: str | None) -> Address:
         if user_id not in (None, self.caller.user_id):

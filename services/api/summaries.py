@@ -17,7 +17,7 @@ from projections.messages import written_bytes
 from services.api.meetings.reading import visible_minutes
 from services.api.session import HttpRequest, Session, read_json
 from services.api.waiters import APPLY_TIMEOUT_S
-from services.calls.opening import find_asker, new_request_id, open_request
+from services.calls.opening import find_asker, new_request_id
 from services.contracts.documents import SummaryAccepted, SummaryWanted
 from services.store import inbox
 
@@ -41,7 +41,7 @@ async def post_summary(request: HttpRequest, session: Session) -> SummaryAccepte
     await inbox.until_taken(session.store.broker, session.workspace, APPLY_TIMEOUT_S)
     find = _meeting if wanted.meeting_id else _conversation
     question = await _question(session, user, wanted, await find(session, wanted))
-    await open_request(session.store, session.workspace, question)
+    await session.open(question)
     return SummaryAccepted(question.request_id)
 
 

@@ -19,7 +19,7 @@ from domain.translation.parts import part_bytes
 from services.api.attending import attending, completed, ended
 from services.api.sending import Sender, event, sending
 from services.api.session import HttpRequest, Session, read_json
-from services.calls.opening import Asker, find_asker, new_request_id, open_request
+from services.calls.opening import Asker, find_asker, new_request_id
 from services.contracts.documents import Translation, TranslationWanted
 
 MAX_BODY_BYTES = 6 * MAX_SOURCE_BYTES + 4096  # a client may spell each byte with six characters
@@ -41,7 +41,7 @@ async def post_translation(request: HttpRequest, session: Session) -> ASGIApp:
     async def write(sender: Sender) -> None:
         with attending(session, sender, address, question.request_id) as ticket:
             ticket.deadline, materials = question.deadline, asker.key.seal(as_data(source))
-            await open_request(session.store, session.workspace, question, materials)
+            await session.open(question, materials)
             ending = await completed(session, await ended(session, ticket))
         text = await session.store.keyring.open(ending.reply)
         shown = text if isinstance(wanted.text, str) else msgspec.json.decode(text)

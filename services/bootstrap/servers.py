@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from domain.errors import SetupError
 from projections.database import Database, Pool, open_pool
@@ -11,31 +12,51 @@ from services.local_servers.postgres import private_postgres
 from services.local_servers.process import Server
 from services.projector import rebuild_projections
 from services.settings.data_dir import master_key
-from services.settings.environment import Environment, read_environment
-from services.store.broker import Broker, connect
+from services.settings.environment import Environment, NatsFiles, read_environment
+from services.store.broker import Broker
+from services.store.connecting import connect, patiently
 from services.store.keyring import Keyring
 from services.store.store import Store
 from services.store.topology import apply_streams
 
 
 @asynccontextmanager
-async def open_store(environment: Environment) -> AsyncIterator[tuple[Store, list[Server]]]:
+async def open_nats(
+    environment: Environment, *, needs_jetstream: bool = True
+) -> AsyncIterator[tuple[Broker, list[Server]]]:
+    """Also gives the private server."""
+    async with AsyncExitStack() as stack:
+        private, url, files = [], environment.nats_url, environment.nats_files
+        if not url:
+            private.append(await stack.enter_async_context(private_nats(environment.data_dir)))
+            url, files = private[0].url, NatsFiles()
+        connection = connect(url, files, needs_jetstream=needs_jetstream)
+        yield await stack.enter_async_context(connection), private
+
+
+@asynccontextmanager
+async def open_store(
+    environment: Environment, replicas: int | None = None
+) -> AsyncIterator[tuple[Store, list[Server]]]:
     """Also gives the private servers."""
-    key, private = master_key(environment), []
+    key = master_key(environment)
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        if not (nats_url := environment.nats_url):
-            private.append(await enter(private_nats(environment.data_dir)))
-            nats_url = private[-1].url
+        broker, private = await enter(open_nats(environment))
         if not (database_url := environment.database_url):
             private.append(await enter(private_postgres(environment.data_dir)))
             database_url = private[-1].url
-
-        broker, pool = await enter(connect(nats_url)), await enter(open_pool(database_url))
-        await apply_streams(broker)
-        keyring = await Keyring.unlock(broker, key)
+        pool = await enter(open_pool(database_url))
+        await apply_streams(broker, replicas)
+        keyring = await patiently(broker, partial(Keyring.unlock, broker, key))
         database = Database(pool, schema_name(keyring.installation_id))
         yield Store(broker, keyring, database), private
+
+
+def require_data(environment: Environment, problem: str) -> None:
+    """So that a mistyped DATA_DIR is not taken for an installation with nothing in it."""
+    if not (environment.nats_url or (environment.data_dir / "nats").is_dir()):
+        raise SetupError(f"DATA_DIR {environment.data_dir} {problem}")
 
 
 async def rebuild(variables: Mapping[str, str]) -> None:
@@ -46,13 +67,8 @@ async def rebuild(variables: Mapping[str, str]) -> None:
 @asynccontextmanager
 async def open_audited_nats(environment: Environment) -> AsyncIterator[Broker]:
     """Needs no secret, and sets nothing up."""
-    async with AsyncExitStack() as stack:
-        if not (url := environment.nats_url):
-            if not (environment.data_dir / "nats").is_dir():
-                problem = f"DATA_DIR {environment.data_dir} holds no ledger"
-                raise SetupError(f"{problem}. Set DATA_DIR or NATS_URL, or give an export.")
-            url = (await stack.enter_async_context(private_nats(environment.data_dir))).url
-        broker = await stack.enter_async_context(connect(url, needs_jetstream=False))
+    require_data(environment, "holds no ledger. Set DATA_DIR or NATS_URL, or give an export.")
+    async with open_nats(environment, needs_jetstream=False) as (broker, _):
         is_inside = await broker.may_call(*AUDITOR_APIS)
         yield broker if is_inside else Broker(broker.client, AUDITOR_API_PREFIX)
 

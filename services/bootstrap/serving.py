@@ -4,6 +4,7 @@ import asyncio
 import signal
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from domain.dialogue.turns import Templates
@@ -29,7 +30,8 @@ from services.settings.data_dir import server_secret
 from services.settings.environment import Environment, read_environment
 from services.settings.loading import load_config, load_templates, offered_registries
 from services.settings.memory import MemorySettings, read_memory_settings
-from services.store.broker import connect
+from services.store import signals
+from services.store.connecting import connect, patiently, report_unsynced_servers
 from services.store.store import Store
 from services.stt_worker.transcribing import Transcriber
 from services.stt_worker.wrapping_up import wrap_up_meetings
@@ -49,14 +51,17 @@ async def serve(variables: Mapping[str, str], on_ready: OnReady) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     with listen(environment.host, environment.port) as listener:
-        async with open_store(environment) as (store, private):
+        async with open_store(environment, config.cluster.replicas) as (store, private):
             if any(server.process is None for server in private):
                 raise SetupError(
                     f"Another Letopis runs the servers in {environment.data_dir}. If that is an "
                     "audit or a rebuild, let it end. Else give this one its own DATA_DIR or, to "
                     "make it a replica, NATS_URL and DATABASE_URL."
                 )
-            await check_projections(store)
+            await patiently(store.broker, partial(check_projections, store))
+            await signals.say_running(store.broker)
+            if environment.nats_url:
+                await report_unsynced_servers(store.broker)
             backend = Backend(store, config, secret)
             async with asyncio.TaskGroup() as tasks:
                 workers = _workers(environment, store, config, templates, providers, memory)
@@ -92,7 +97,7 @@ async def serve_client(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async with (
-        connect(environment.nats_url, needs_jetstream=False) as broker,
+        connect(environment.nats_url, environment.nats_files, needs_jetstream=False) as broker,
         open_providers(chosen["llm"], broker.client) as llm,
         open_providers(chosen["asr"], broker.client, "asr") as asr,
         offer_models(

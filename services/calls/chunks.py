@@ -43,6 +43,7 @@ class Chunks:
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
         self._asr = config.asr
+        self._backlog = config.limits.backlog
         self._settlement = Settlement(store, config.billing)
 
     async def take(self, workspace: str, place: Place, data: bytes) -> str:
@@ -70,12 +71,13 @@ class Chunks:
         else:
             request_id = segments.next_request_id(segment_id, earlier)
             level = self._asr.levels().choose(asker.settings.asr_level)
+            question = asker.question("transcription", request_id, address.key, self._asr, level)
+            await store.jobs.require_room(workspace, replace(question, chunk=chunk), self._backlog)
             if not measured.is_silent:
                 least = _cost(chunk, level) + _cost_of_waiting(head.state, level)
                 await self._settlement.require_tokens(workspace, request_id, least)
                 stored = await store.audio.put(workspace, asker.key, _whole(data))
                 chunk = replace(chunk, audio_id=stored.id)
-            question = asker.question("transcription", request_id, address.key, self._asr, level)
             question = replace(
                 question, meeting_id=meeting.key, chunk=chunk, language=details.language
             )

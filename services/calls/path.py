@@ -15,6 +15,7 @@ from domain.errors import Refusal
 from domain.ledger import spending
 from domain.ledger.events import Call, HoldOpened, LedgerEvent
 from domain.ledger.state import Ledger
+from services import metrics
 from services.calls.cancelling import Cancellations
 from services.calls.hearing import hear
 from services.calls.orders import Order, Route
@@ -23,6 +24,7 @@ from services.calls.verdict import judge
 from services.calls.voices import Voices
 from services.settings.config import BillingConfig
 from services.store.store import Store
+from services.telemetry import log
 
 RECORDING_GRACE = timedelta(seconds=10)
 
@@ -53,8 +55,12 @@ class CallPath:
         with (
             self._cancellations.timer(workspace, request.question, ends_at) as timer,
             self._voices.of(workspace, work) as voice,
+            metrics.CALL_SECONDS.labels(route.config.id, order.reason).time(),
         ):
             draft, error = await hear(route, order, timer, voice, work.unfinished)
+        if error and not timer.is_cancelled:
+            metrics.CALL_ERRORS.labels(route.config.id, order.reason, error.fault).inc()
+            log.warning("A call failed", provider=route.config.id, reason=str(error))
         outcome, sequel = judge(
             request, route, order, hold.call, draft, error, is_cancelled=timer.is_cancelled
         )

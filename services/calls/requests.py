@@ -15,12 +15,14 @@ from domain.conversation.work import Work
 from domain.dialogue.turns import Templates, phrase
 from domain.errors import Failure
 from projections.requests import REQUESTS
+from services import metrics
 from services.calls.endings import send_ending
 from services.calls.settlement import Settlement
 from services.contracts.internal import Ended, Job
 from services.settings.config import BillingConfig
 from services.store import signals
 from services.store.store import Store
+from services.telemetry import log
 
 
 class Requests:
@@ -78,6 +80,9 @@ class Requests:
         assert request.ending
         store, question, ending = self._store, request.question, request.ending
         ended = Ended(job.workspace, replace(request, steps=tuple(request.all(CallAnswered))))
+        metrics.REQUESTS.labels(question.kind, request.status).inc()
+        cause = {"code": ending.error.code} if isinstance(ending, RequestFailed) else {}
+        log.info("A request has ended", kind=question.kind, status=request.status, **cause)
         if question.kind == "memory":
             return None  # the memory-worker is watching
         if isinstance(ending, RequestFailed) and ending.error.code == "tokens_exhausted":

@@ -9,8 +9,9 @@ from domain.conversation.request import Request
 from domain.conversation.steps import CallAnswered, CallFailed, Outcome
 from domain.errors import Refusal
 from domain.ledger import alerts, plans, spending
-from domain.ledger.events import AlertRaised, Call, LedgerEvent
+from domain.ledger.events import AlertRaised, Call, Charged, LedgerEvent
 from domain.ledger.state import Ledger
+from services import metrics
 from services.calls.alerts import send_alerts
 from services.contracts.internal import Job
 from services.settings.config import BillingConfig
@@ -59,6 +60,9 @@ class Settlement:
         self, workspace: str, decide: Callable[[Ledger], Sequence[LedgerEvent]]
     ) -> None:
         written = await self._store.ledgers.execute(Address(workspace), decide)
+        for entry in written.events:
+            if isinstance(entry, Charged):
+                _count(entry)
         if any(isinstance(entry, AlertRaised) for entry in written.events):
             await send_alerts(self._store, self._billing, workspace, written.head.state)
 
@@ -89,3 +93,12 @@ class Settlement:
     async def open_calls(self, workspace: str, request_id: str) -> list[Call]:
         ledger = await self._store.ledgers.latest(Address(workspace))
         return [hold.call for hold in ledger.state.holds_of(request_id)]
+
+
+def _count(charged: Charged) -> None:
+    for kind, tokens in (
+        ("prompt", charged.prompt_tokens),
+        ("completion", charged.completion_tokens),
+        ("billed", charged.billed_tokens),
+    ):
+        metrics.TOKENS.labels(charged.provider_id, charged.reason, charged.level, kind).inc(tokens)

@@ -8,6 +8,7 @@ import msgspec
 from domain.conversation.events import Question
 from domain.errors import Failure
 from domain.meetings.segments import segment_id_in
+from services.contracts.internal import Origin
 from services.contracts.outbound import TranscriptDropped, TranscriptPending, TranscriptReady
 from services.store import inbox, outbox
 from services.store.broker import digest
@@ -39,7 +40,9 @@ async def send_failure(
         await store.audio.delete(workspace, audio_id)
     elif audio_id:
         letter = msgspec.json.encode(msgspec.to_builtins(dropped) | {"audioId": audio_id})
-        await inbox.dead_letter(store.broker, workspace, dropped.id, letter, error)
+        await inbox.dead_letter(
+            store.broker, workspace, dropped.id, letter, error, Origin(kind="chunk")
+        )
     await outbox.send(store.broker, workspace, dropped)
 
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
 from typing import BinaryIO, get_args
 
 import click
@@ -18,17 +19,21 @@ from services.cli.long_runs import prepare_for_long_run
 from services.contracts.tokens import Permission
 from services.settings.environment import read_environment, read_variables
 
+_ELSEWHERE = {"audit": "audit"} | dict.fromkeys(
+    ("backup", "restore", "erasures", "dead-letters"), "operating"
+)
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self.commands, "audit"])
+        return sorted([*self.commands, *_ELSEWHERE])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name != "audit":
+        if cmd_name not in _ELSEWHERE:
             return super().get_command(ctx, cmd_name)
-        from services.cli.audit import audit
-
-        return audit
+        module = import_module(f"services.cli.{_ELSEWHERE[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
 
 
 @click.group(cls=_Commands)

@@ -2,10 +2,12 @@
 
 import gc
 
+from services.settings.environment import read_environment, read_variables
+
 
 def prepare_for_long_run() -> None:
     from services.telemetry import configure_logging
 
-    configure_logging()
+    configure_logging(read_environment(read_variables()).log_level)
     gc.freeze()  # the collector need not walk the imported modules again and again
     gc.set_threshold(20_000)

@@ -2,9 +2,11 @@
 
 import codecs
 import re
+from array import array
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
+from itertools import accumulate
 from typing import Annotated, Any, Literal, TypeVar, get_args
 from zoneinfo import available_timezones
 
@@ -16,6 +18,7 @@ from domain.ledger.state import END_OF_TIME, EPOCH
 from domain.meetings.meeting import MAX_PARTICIPANTS
 
 MAX_EVENT_BYTES = 512 * 1024
+MAX_DEPTH = 256
 MAX_TOKENS = 10**15
 WORKSPACE_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -275,6 +278,9 @@ InboundEvent = (
 _EVENT: msgspec.json.Decoder[InboundEvent] = msgspec.json.Decoder(InboundEvent)
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _WHOLE_NUMBER = re.compile(rb'([0-9]+)\.0|"(0|[1-9][0-9]*)"')
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NO_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _TYPES = ", ".join(each.__struct_config__.tag for each in get_args(InboundEvent))
 _HINTS = {
     "`$.type`": f" Types: {_TYPES}.",
@@ -314,6 +320,8 @@ def _tidied(data: bytes, *, is_nested: bool = False) -> bytes:
 
 
 def decode_json(decoder: msgspec.json.Decoder[T], data: bytes, code: Code = "invalid_event") -> T:
+    if _is_too_deep(data):
+        raise Refusal(code, f"The JSON is nested too deeply: the limit is {MAX_DEPTH} levels.")
     try:
         return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
     except msgspec.ValidationError as error:
@@ -323,9 +331,14 @@ def decode_json(decoder: msgspec.json.Decoder[T], data: bytes, code: Code = "inv
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         reason = error if isinstance(error, msgspec.DecodeError) else "a byte is not UTF-8"
         message = f"Expected JSON in UTF-8: {reason}."
-    except RecursionError:
-        message = "The JSON is nested too deeply."
     raise Refusal(code, message)
+
+
+def _is_too_deep(data: bytes) -> bool:
+    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+        return False
+    brackets = _STRING.sub(b"", data).translate(_STEPS, _NO_BRACKETS)
+    return any(map(MAX_DEPTH.__lt__, accumulate(array("b", brackets))))
 
 
 def id_of(data: bytes) -> str | None:

@@ -20,6 +20,8 @@ class Origin(Struct, frozen=True):
     actor: str | None = None
     own_chats_only: bool = False
     waiter: str | None = None  # set when the poster waits for an `Applied`
+    # A dead letter may also be of a chunk, or of a message that an extraction has passed over.
+    kind: Literal["event", "chunk", "extraction"] = "event"
 
 
 class Applied(Struct, frozen=True):
@@ -53,6 +55,19 @@ class ProfileChanged(Struct, frozen=True):
     workspace: str
     user_id: str
     sequence: int
+
+
+class Lined(Struct, frozen=True):
+    """A job is waiting for room in this queue."""
+
+    queue: str
+
+
+class Present(Struct, frozen=True):
+    """An event-router is alive, or has left."""
+
+    id: str
+    has_left: bool = False
 
 
 class TextWanted(Struct, frozen=True):

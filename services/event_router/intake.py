@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import msgspec
 
@@ -53,6 +54,7 @@ class Intake:
     lease: Lease
     workspace: str
     origin: Origin
+    received_at: datetime  # by the inbox
 
     @property
     def store(self) -> Store:

@@ -56,11 +56,15 @@ async def post(intake: Intake, event: inbound.MessagePosted) -> bool:
             attachments=key.seal(as_data(attachments)) if attachments else None,
             about=key.seal(as_data(about)) if about else None,
             space_id=event.space_id,
+            minute=int(intake.received_at.timestamp()) // 60,
             is_remembered=bool(employee and employee.state.preferences.allows_memory),
         )
         if employee is None:
             return conversation.post(head.state, posted, None)
         question = await _question(intake, event, posted, employee, head.sequence)
+        limits = intake.lease.config.limits
+        conversation.check_pace(head.state, posted.minute, limits.replies_per_minute)
+        await store.jobs.require_room(intake.workspace, question, limits.backlog)
         sealed = key.seal(as_data(passages)) if passages else None
         return conversation.post(head.state, posted, events.RequestAccepted(now, question, sealed))
 

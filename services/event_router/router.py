@@ -5,13 +5,14 @@ import re
 from collections.abc import Hashable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from itertools import count
+from itertools import compress, count
 from time import monotonic
 
 from nats.aio.msg import Msg
 
 from domain.claims import event_key, message_key, refund_key, request_key
 from domain.errors import Failure, Refusal, Unavailable
+from services import metrics
 from services.contracts import inbound
 from services.contracts.inbound import InboundEvent
 from services.contracts.internal import Applied
@@ -20,6 +21,8 @@ from services.event_router import billing, directory, forgetting, meetings, mess
 from services.event_router.intake import Intake, Lease, Repeat
 from services.event_router.known_ids import KnownIds
 from services.event_router.ordering import Ordering
+from services.event_router.overtaking import Overtaking
+from services.event_router.sharing import Share
 from services.settings.config import Config
 from services.store import inbox, outbox, signals
 from services.store.broker import digest
@@ -29,33 +32,54 @@ from services.store.feed import last_sequences
 from services.store.inbox import Delivery
 from services.store.store import Store
 from services.store.topology import inbox_partitions
-from services.telemetry import keep_running, pause_after, report
+from services.telemetry import keep_running, log, name_in_logs, pause_after, report
 
 BATCH_SIZE = 128
 
 
 async def run_event_router(store: Store, config: Config) -> None:
-    async def read(consumer: Consumer) -> None:
+    async def read(partition: int, consumer: Consumer) -> None:
         known = KnownIds(store.database, await last_sequences(store.broker))
         lease = Lease(store, config, config.llm.levels(), known, monotonic())
-        await consume(consumer, partial(_start, lease), BATCH_SIZE)
+        start = partial(_start, lease, Overtaking(store.broker, partition))
+        await consume(consumer, start, BATCH_SIZE)
 
+    share = Share(store.broker)
     async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(share.run())
         for partition in range(inbox_partitions()):
-            take_lease = partial(
-                with_lease, store.broker, "INBOX", "inbox", f"inbox.{partition}.*", read
-            )
-            tasks.create_task(keep_running(f"Reading partition {partition}", take_lease))
+            subject, reading = f"inbox.{partition}.*", partial(read, partition)
+            take_lease = partial(with_lease, store.broker, "INBOX", "inbox", subject, reading)
+            in_turn = partial(share.in_turn, partition, take_lease)
+            tasks.create_task(keep_running(f"Reading partition {partition}", in_turn))
 
 
-async def _start(lease: Lease, batch: list[Msg]) -> list[Handling]:
+async def _start(lease: Lease, overtaking: Overtaking, batch: list[Msg]) -> list[Handling]:
     if not batch:
         return []
-    parsed = [(delivery, _parse(delivery)) for delivery in map(inbox.delivery_of, batch)]
+    deliveries = [inbox.delivery_of(message) for message in batch]
+    is_new = [not overtaking.was_taken(each) for each in deliveries]
+    has_backlog = batch[-1].metadata.num_pending > BATCH_SIZE
+    early = await overtaking.beside(deliveries) if has_backlog else []
+    handlings = iter(await _handlings(lease, [*compress(deliveries, is_new), *early]))
+    own = [next(handlings) if new else asyncio.sleep(0) for new in is_new]
+
+    async def take_early(handling: Handling, delivery: Delivery) -> None:
+        await handling
+        await overtaking.acknowledge(delivery)
+
+    async def with_the_early(last: Handling) -> None:
+        await asyncio.gather(last, *map(take_early, handlings, early))
+
+    return [*own[:-1], with_the_early(own[-1])] if early else own
+
+
+async def _handlings(lease: Lease, deliveries: list[Delivery]) -> list[Handling]:
+    parsed = [(delivery, _parse(delivery)) for delivery in deliveries]
     await lease.known.begin_batch(
         {(delivery.workspace, key) for delivery, event in parsed for key in _claim_keys(event)}
     )
-    intakes = [Intake(lease, delivery.workspace, delivery.origin) for delivery, _ in parsed]
+    intakes = [Intake(lease, each.workspace, each.origin, each.at) for each in deliveries]
     lanes = [
         await _lanes(intake, event) for intake, (_, event) in zip(intakes, parsed, strict=True)
     ]
@@ -108,11 +132,13 @@ async def _lanes(intake: Intake, event: InboundEvent | Failure) -> list[Hashable
 
 async def _see_through(intake: Intake, delivery: Delivery, event: InboundEvent | Failure) -> None:
     """Tries again in place: handing the event back would let later ones overtake it."""
+    name_in_logs(workspace=delivery.workspace[:64], eventId=getattr(event, "id", None))
     for failures in count(1):
         try:
             applied = await _outcome(intake, event)
             if applied.error:
                 await _reject(intake.store, delivery, applied.error)
+            metrics.EVENTS.labels("rejected" if applied.error else "applied").inc()
             if applied.waiter:
                 await signals.send(intake.store.broker, applied)
             return
@@ -174,7 +200,10 @@ async def _apply(intake: Intake, event: InboundEvent) -> bool:
 async def _reject(store: Store, delivery: Delivery, error: Failure) -> None:
     # A bad workspace is answered under its own name, as far as a subject can carry that.
     workspace = re.sub(r"[*>\s]", "?", delivery.workspace[:200])
-    await inbox.dead_letter(store.broker, workspace, delivery.id, delivery.data, error)
+    await inbox.dead_letter(
+        store.broker, workspace, delivery.id, delivery.data, error, delivery.origin
+    )
+    log.info("An event was rejected", code=error.code)
     event_id = inbound.id_of(delivery.data)
     rejected = EventRejected(digest("rejected", delivery.id), datetime.now(UTC), event_id, error)
     await outbox.send(store.broker, workspace, rejected)

@@ -9,12 +9,14 @@ from pathlib import Path
 from services.local_servers.process import Server, claim, spawn, wait_until
 from services.local_servers.programs import NATS
 from services.settings.data_dir import remembered
+from services.settings.environment import PACKAGE_ROOT
 
 USER = "letopis"
 CREDENTIALS = "credentials.json"
-AUDITOR_CREDENTIALS = "auditor.json"
+OTHER_USERS = "platform", "auditor", "worker"
+ACCOUNTS = PACKAGE_ROOT / "config" / "nats" / "accounts.conf"
 AUDITOR_APIS = "STREAM.INFO.LEDGER", "STREAM.MSG.GET.LEDGER"
-AUDITOR_API_PREFIX = "audit"  # under the usual one, an account with no JetStream is told just that
+AUDITOR_API_PREFIX = "audit"
 
 
 @asynccontextmanager
@@ -26,17 +28,10 @@ async def private_nats(data_dir: Path) -> AsyncIterator[Server]:
             return
 
         program = NATS.find()
-        service = {"user": USER, "password": password}
-        auditor = {"user": "auditor", "password": remembered(home, "auditor-password")}
-        config = {
-            "listen": f"127.0.0.1:{port}",
-            "accounts": _accounts(service, auditor),
-            "jetstream": {"store_dir": ".", "sync_interval": "always"},
+        passwords = {USER: password} | {
+            user: remembered(home, f"{user}-password") for user in OTHER_USERS
         }
-        (home / "server.conf").write_text(json.dumps(config, indent=2))
-        for name, account in ((CREDENTIALS, service), (AUDITOR_CREDENTIALS, auditor)):
-            (home / name).touch(0o600)
-            (home / name).write_text(json.dumps({"url": f"nats://127.0.0.1:{port}", **account}))
+        _write_config(home, port, passwords)
 
         command = [str(program.path), "--config", "server.conf"]
         variables = {"GOGC": "50", **os.environ, **program.variables}  # memory before CPU
@@ -51,20 +46,11 @@ async def private_nats(data_dir: Path) -> AsyncIterator[Server]:
             yield server
 
 
-def _accounts(service: dict[str, str], auditor: dict[str, str]) -> dict[str, object]:
-    """Within one account, any reader can write: by naming a stream's subject for the reply."""
-    subjects = {f"$JS.API.{api}": f"{AUDITOR_API_PREFIX}.{api}" for api in AUDITOR_APIS}
-    return {
-        "LETOPIS": {
-            "jetstream": "enabled",
-            "users": [service],
-            "exports": [{"service": subject, "accounts": ["AUDIT"]} for subject in subjects],
-        },
-        "AUDIT": {
-            "users": [{**auditor, "permissions": {"publish": list(subjects.values())}}],
-            "imports": [
-                {"service": {"account": "LETOPIS", "subject": subject}, "to": local}
-                for subject, local in subjects.items()
-            ],
-        },
-    }
+def _write_config(home: Path, port: int, passwords: dict[str, str]) -> None:
+    lines = [f'listen: "127.0.0.1:{port}"', 'jetstream: {store_dir: ".", sync_interval: always}']
+    for user, password in passwords.items():
+        lines.append(f'{user.upper()}_PASSWORD: "{password}"')
+        account = {"url": f"nats://127.0.0.1:{port}", "user": user, "password": password}
+        (path := home / (CREDENTIALS if user == USER else f"{user}.json")).touch(0o600)
+        path.write_text(json.dumps(account))
+    (home / "server.conf").write_text("\n".join([*lines, ACCOUNTS.read_text()]))

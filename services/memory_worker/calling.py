@@ -40,7 +40,7 @@ class Caller:
     async def room_bytes(self, workspace: str) -> int:
         """For a prompt: none without a free slot, and no more than the budget surely covers."""
         settings = self._settings
-        queue = await self._store.jobs.queue_of(settings.models[0].provider_id)
+        await (queue := self._store.jobs.queue_of("llm", settings.models[0].provider_id)).look()
         if queue.free_slots <= queue.waiting:
             return 0
         ledger = (await self._store.ledgers.latest(Address(workspace))).state
@@ -105,6 +105,6 @@ class Caller:
             return True
         ledger = (await store.ledgers.latest(Address(user.workspace))).state
         for hold in ledger.holds_of(request.question.request_id):
-            queue = await store.jobs.queue_of(hold.call.provider_id)
+            await (queue := store.jobs.queue_of("llm", hold.call.provider_id)).look()
             return queue.waiting > queue.free_slots
         return False

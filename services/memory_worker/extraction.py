@@ -21,6 +21,7 @@ from domain.memory.prompts import Line, extracting
 from projections.backlogs import Pace, is_due
 from projections.messages import remembered_messages
 from projections.requests import last_question
+from services.contracts.internal import Origin
 from services.contracts.outbound import NoticePosted
 from services.memory_worker.calling import Caller
 from services.providers.morphology import lemmas
@@ -137,7 +138,9 @@ class Extractor:
         is_passed = is_refusal and MAX_MESSAGES >> failures <= 1
         letter = {"type": "memory.extraction", "id": request_id, "userId": user.key}
         data = as_data(letter | {"messageSkipped": is_passed}).encode()
-        await inbox.dead_letter(self._store.broker, user.workspace, request_id, data, error)
+        await inbox.dead_letter(
+            self._store.broker, user.workspace, request_id, data, error, Origin(kind="extraction")
+        )
         passed = events.MessagesPassed(now, started.through_position, 1)
         dropped = events.ExtractionDropped(now, request_id, error)
         await self._end(user, passed if is_passed else dropped, request_id)

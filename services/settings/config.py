@@ -137,7 +137,19 @@ class BillingConfig(Section, frozen=True):
         return Moment(datetime.now(UTC), self.default_token_limit)
 
 
+class ClusterConfig(Section, frozen=True):
+    replicas: Annotated[int, Meta(ge=1, le=5)] | None = None  # of each stream
+
+
+class LimitsConfig(Section, frozen=True):
+    replies_per_minute: Annotated[int, Meta(ge=1)] = 300  # in a conversation
+    backlog: Annotated[int, Meta(ge=1)] = 10_000  # a workspace's requests, waiting for a provider
+    inbox: Annotated[int, Meta(ge=1)] = 100_000  # a workspace's events, waiting to be applied
+
+
 class Config(Section, frozen=True):
     llm: Registry
     asr: Registry | None = None
     billing: BillingConfig = BillingConfig()
+    cluster: ClusterConfig = ClusterConfig()
+    limits: LimitsConfig = LimitsConfig()

@@ -41,6 +41,11 @@ def master_key(environment: Environment) -> str:
     return environment.master_key or _generated(environment, "MASTER_KEY")
 
 
+def existing_master_key(environment: Environment) -> str | None:
+    is_kept = not environment.nats_url and (environment.data_dir / "master-key").exists()
+    return master_key(environment) if environment.master_key or is_kept else None
+
+
 def _generated(environment: Environment, variable: str) -> str:
     if environment.nats_url:
         raise SetupError(

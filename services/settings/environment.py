@@ -14,8 +14,17 @@ from domain.errors import SetupError
 PACKAGE_ROOT = Path(__file__).parents[2]
 ROLES = ("event-router", "llm-router", "stt-worker", "memory-worker", "projector", "api")
 CLIENT = "client"  # a role that runs alone
+LOG_LEVELS = ("info", "warning", "error")
 SHORTEST_SECRET = 32
 LONGEST_CLIENT_ID = 200
+
+
+@dataclass(frozen=True)
+class NatsFiles:
+    creds: Path | None = None
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,8 @@ class Environment:
     provider_ids: tuple[str, ...]
     client_id: str
     tokenizer_download: bool
+    log_level: str
+    nats_files: NatsFiles
     datalab_url: str | None
     datalab_api_key: str | None = field(repr=False)
     nats_url: str | None = field(repr=False)
@@ -71,6 +82,8 @@ def read_environment(variables: Mapping[str, str]) -> Environment:
         raise SetupError("DATALAB_URL must begin with https:// or http://.")
     if not re.fullmatch(r"[!-~]*", variables.get("DATALAB_API_KEY", "")):
         raise SetupError("DATALAB_API_KEY holds a space, or a character that no key has.")
+    if (log_level := variables.get("LOG_LEVEL", "info").lower()) not in LOG_LEVELS:
+        raise SetupError(f"LOG_LEVEL is {log_level!r}: expected one of {', '.join(LOG_LEVELS)}.")
 
     data_dir = variables.get("DATA_DIR") or platformdirs.user_data_dir("letopis")
     config_path = variables.get("CONFIG_PATH")
@@ -83,6 +96,10 @@ def read_environment(variables: Mapping[str, str]) -> Environment:
         provider_ids=tuple(_items(variables.get("LLM_PROVIDER_IDS", ""))),
         client_id=client_id,
         tokenizer_download=download in ("1", "true"),
+        log_level=log_level,
+        nats_files=NatsFiles(
+            *(_file(variables, f"NATS_{n}") for n in ("CREDS", "CA", "CERT", "KEY"))
+        ),
         datalab_url=variables.get("DATALAB_URL"),
         datalab_api_key=variables.get("DATALAB_API_KEY"),
         nats_url=variables.get("NATS_URL"),
@@ -90,6 +107,13 @@ def read_environment(variables: Mapping[str, str]) -> Environment:
         server_secret=variables.get("SERVER_SECRET"),
         master_key=variables.get("MASTER_KEY"),
     )
+
+
+def _file(variables: Mapping[str, str], name: str) -> Path | None:
+    path = Path(variables[name]).expanduser() if name in variables else None
+    if path and not (path.is_file() and os.access(path, os.R_OK)):
+        raise SetupError(f"{name} is {path}: expected a readable file.")
+    return path
 
 
 def _items(text: str) -> list[str]:

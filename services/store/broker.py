@@ -1,23 +1,22 @@
-"""The connection to NATS, and the few JetStream calls that the rest is built on."""
+"""The few JetStream calls that the rest is built on."""
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from time import monotonic
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from domain.errors import SetupError, Unavailable
-from services.telemetry import log
+from domain.errors import Unavailable
 
-OLDEST_VERSION = (2, 10)
 MAX_PAYLOAD = 1024 * 1024
 TIMEOUT_S = 5
+# A node that is cut off from its cluster keeps its clients, and answers none of them.
+LEAVE_NODE_AFTER_S = 4
 
 NO_MESSAGE = 10037
 WRONG_LAST_SEQUENCE = (10071, 10164)
@@ -44,6 +43,13 @@ class StoredMessage(msgspec.Struct, frozen=True, gc=False):
     seq: int
     data: bytes = b""
     subject: str = ""
+    hdrs: bytes = b""
+    time: str = ""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        lines = self.hdrs.decode(errors="replace").split("\r\n")[1:]
+        return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
 class _Error(msgspec.Struct):
@@ -60,8 +66,12 @@ class _Reply(msgspec.Struct):
 _REPLY = msgspec.json.Decoder(_Reply)
 
 
-class _Client(Client):
+class NatsClient(Client):
     is_probing = False  # so a refusal is an answer, and not worth a warning
+
+    @property
+    def is_clustered(self) -> bool:
+        return bool(self._server_info.get("cluster"))
 
     def __init__(self) -> None:
         super().__init__()
@@ -82,9 +92,11 @@ class _Client(Client):
 
 
 class Broker:
-    def __init__(self, client: _Client, api_prefix: str = "$JS.API") -> None:
+    def __init__(self, client: NatsClient, api_prefix: str = "$JS.API") -> None:
         self.client = client
         self.api_prefix = api_prefix
+        self._answered_at = monotonic()
+        self._failing_since: float | None = None
 
     async def publish(
         self, subject: str, data: bytes, headers: dict[str, str] | None = None
@@ -132,6 +144,24 @@ class Broker:
         _checked(reply)
         return msgspec.json.decode(reply, type=dict[str, Any])
 
+    async def delete(self, stream: str, sequence: int) -> None:
+        """Safe to repeat."""
+        try:
+            await self.api(f"STREAM.MSG.DELETE.{stream}", {"seq": sequence, "no_erase": True})
+        except JetStreamError:
+            if await self.get(stream, sequence):
+                raise
+
+    async def counts(self, stream: str, subjects: str) -> dict[str, int]:
+        """Of the messages on each subject that has any."""
+        info = await self.api(f"STREAM.INFO.{stream}", {"subjects_filter": subjects})
+        return dict(info["state"].get("subjects") or {})
+
+    async def send_part(self, subject: str, data: bytes, timeout_s: float) -> None:
+        """Of a snapshot, whose answers are empty unless they have something to say."""
+        if reply := await self._request(subject, data, timeout_s=timeout_s):
+            _checked(reply)
+
     async def may_call(self, *apis: str) -> bool:
         """Sends an empty message to each. A refused request would only time out."""
         before, self.client.is_probing = self.client.last_error, True
@@ -149,14 +179,31 @@ class Broker:
         return True
 
     async def _request(
-        self, subject: str, data: bytes, headers: dict[str, str] | None = None
+        self,
+        subject: str,
+        data: bytes,
+        headers: dict[str, str] | None = None,
+        timeout_s: float = TIMEOUT_S,
     ) -> bytes:
         if not self.client.is_connected:
             raise Unavailable("NATS is not connected.")
+        asked_at = monotonic()
         try:
-            return (await self.client.request(subject, data, TIMEOUT_S, headers=headers)).data
+            reply = await self.client.request(subject, data, timeout_s, headers=headers)
         except (nats.errors.TimeoutError, nats.errors.NoRespondersError) as error:
+            await self._leave_node_if_cut_off(asked_at)
             raise Unavailable(f"JetStream did not answer ({error}).") from error
+        except nats.errors.Error as error:
+            raise Unavailable(f"NATS did not take the request ({error}).") from error
+        if b'"error"' not in reply.data[:100]:
+            self._answered_at, self._failing_since = monotonic(), None
+        return reply.data
+
+    async def _leave_node_if_cut_off(self, asked_at: float) -> None:
+        self._failing_since = self._failing_since or max(asked_at, self._answered_at)
+        if self.client.is_clustered and monotonic() - self._failing_since > LEAVE_NODE_AFTER_S:
+            self._answered_at, self._failing_since = monotonic(), None
+            await self.client.force_reconnect()
 
 
 def _checked(data: bytes) -> _Reply:
@@ -164,66 +211,3 @@ def _checked(data: bytes) -> _Reply:
     if reply.error:
         raise JetStreamError(reply.error.err_code, reply.error.description)
     return reply
-
-
-@asynccontextmanager
-async def connect(url: str, *, needs_jetstream: bool = True) -> AsyncIterator[Broker]:
-    client = await _dial(url)
-    try:
-        broker = Broker(client)
-        await _check_server(broker, needs_jetstream)
-        yield broker
-    finally:
-        with suppress(nats.errors.Error, OSError):
-            await client.close()
-
-
-async def _dial(url: str) -> _Client:
-    client, servers = _Client(), [each.strip() for each in url.split(",")]
-    errors: list[str] = []
-
-    async def on_error(error: Exception) -> None:
-        if client.is_connected and not client.is_probing:
-            log.warning("NATS reported an error", reason=str(error))
-        # A server that refuses a password may hang up before its reason has been read.
-        hung_up = isinstance(error, ConnectionResetError | BrokenPipeError)
-        refused = hung_up or "Authorization" in str(error)
-        errors[:] = ["it refused us; check the user and password" if refused else str(error)]
-
-    async def on_disconnect() -> None:
-        if not client.is_closed:
-            log.warning("NATS is disconnected; reconnecting")
-
-    try:
-        hosts = ", ".join(urlsplit(each).netloc.rpartition("@")[2] for each in servers)
-        await client.connect(
-            [*servers],
-            name="letopis",
-            error_cb=on_error,
-            disconnected_cb=on_disconnect,
-            max_reconnect_attempts=2,
-            reconnect_time_wait=1,
-            ping_interval=5,
-        )
-    except (nats.errors.Error, OSError, ValueError):
-        if not errors:
-            raise SetupError("NATS_URL must read nats://user:password@host:port.") from None
-        reason = errors[0] or "it did not answer"
-        raise SetupError(f"Cannot use the NATS at NATS_URL ({hosts}): {reason}") from None
-    client.options["max_reconnect_attempts"] = -1  # the start gives up; a running Letopis never
-    return client
-
-
-async def _check_server(broker: Broker, needs_jetstream: bool) -> None:
-    version = broker.client.connected_server_version
-    if (version.major, version.minor) < OLDEST_VERSION:
-        found = f"{version.major}.{version.minor}.{version.patch}"
-        raise SetupError(f"nats-server {found} is too old: 2.10 or later is needed.")
-    if broker.client.max_payload < MAX_PAYLOAD:
-        raise SetupError("The NATS server's max_payload is too small: 1 MiB or more is needed.")
-    if not needs_jetstream:
-        return
-    try:
-        await broker.api("INFO")
-    except Unavailable:
-        raise SetupError("The NATS server has no JetStream for this user: turn it on.") from None

@@ -18,7 +18,7 @@ from services.store.broker import Broker, JetStreamError
 from services.store.topology import create_consumer, is_acknowledged
 
 ANOTHER_CONSUMER_HAS_IT = 10100
-STANDBY_POLL_S = 1
+STANDBY_POLL_S = 0.5
 PULL_EXPIRES_S = 2
 PULL_MAX_BYTES = 4 * 1024 * 1024
 

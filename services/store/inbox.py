@@ -1,30 +1,40 @@
 """The inbox: events on their way from a platform to the event router."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from time import monotonic
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from nats.aio.msg import Msg
 
 from domain.errors import Failure, Unavailable
 from services.contracts.internal import Origin
-from services.store.broker import Broker, digest
+from services.store.broker import Broker, StoredMessage, digest
 
 ORIGIN_HEADER = "Letopis-Origin"
+ERROR_HEADER = "Letopis-Error"
 
 
 class Delivery(NamedTuple):
-    id: str  # the same for each delivery of one message
+    sequence: int
+    at: datetime
     workspace: str
     origin: Origin
     data: bytes
 
+    @property
+    def id(self) -> str:
+        """The same for each delivery of one message."""
+        return f"{self.sequence}@{self.at.timestamp():.0f}"
+
 
 async def post(broker: Broker, workspace: str, data: bytes, origin: Origin) -> None:
-    # In Base64, as a user id may hold anything and a header may not.
-    header = msgspec.to_builtins(msgspec.msgpack.encode(origin))
-    await broker.publish(f"ai.in.{workspace}", data, {ORIGIN_HEADER: header})
+    await broker.publish(f"ai.in.{workspace}", data, _header_of(origin))
 
 
 async def until_taken(broker: Broker, workspace: str, patience_s: float) -> None:
@@ -39,21 +49,51 @@ async def until_taken(broker: Broker, workspace: str, patience_s: float) -> None
         await asyncio.sleep(0.002 + waited_s / 2)
 
 
+async def depths(broker: Broker, partition: int | str = "*", workspace: str = "*") -> Counter[str]:
+    found = await broker.counts("INBOX", f"inbox.{partition}.{workspace}")
+    return Counter({subject.rpartition(".")[2]: count for subject, count in found.items()})
+
+
+async def next_of(broker: Broker, partition: int, workspace: str, after: int) -> Delivery | None:
+    """Without a consumer. It stays in the inbox until it is removed."""
+    message = await broker.next("INBOX", f"inbox.{partition}.{workspace}", after)
+    return stored_delivery(message) if message else None
+
+
 def delivery_of(message: Msg) -> Delivery:
-    origin = Origin()
-    if message.headers and (header := message.headers.get(ORIGIN_HEADER)):
-        try:
-            origin = msgspec.msgpack.decode(msgspec.convert(header, bytes), type=Origin)
-        except msgspec.DecodeError:
-            origin = Origin()  # not ours; whoever can publish to NATS is the platform anyway
-    metadata = message.metadata
-    delivery_id = f"{metadata.sequence.stream}@{metadata.timestamp.timestamp()}"
-    return Delivery(delivery_id, message.subject.rpartition(".")[2], origin, message.data)
+    metadata, workspace = message.metadata, message.subject.rpartition(".")[2]
+    origin = _origin_in(message.headers or {})
+    return Delivery(metadata.sequence.stream, metadata.timestamp, workspace, origin, message.data)
 
 
-async def dead_letter(broker: Broker, workspace: str, id: str, data: bytes, error: Failure) -> None:
-    headers = {
-        "Nats-Msg-Id": digest(id),
-        "Letopis-Error": msgspec.json.encode(error).decode()[:1500],
-    }
+def stored_delivery(message: StoredMessage) -> Delivery:
+    at, workspace = msgspec.convert(message.time, datetime), message.subject.rpartition(".")[2]
+    return Delivery(message.seq, at, workspace, _origin_in(message.headers), message.data)
+
+
+async def dead_letter(
+    broker: Broker,
+    workspace: str,
+    id: str,
+    data: bytes,
+    error: Failure,
+    origin: Origin,
+) -> None:
+    """With its origin, so that a user's event is never sent again as the platform's."""
+    shown = replace(error, message=error.message[:1000])
+    headers = {"Nats-Msg-Id": digest(id), ERROR_HEADER: msgspec.json.encode(shown).decode()}
+    headers |= _header_of(replace(origin, waiter=None))
     await broker.publish(f"ai.dead.{workspace}", data, headers)
+
+
+def _header_of(origin: Origin) -> dict[str, str]:
+    # In Base64, as a user id may hold anything and a header may not.
+    return {ORIGIN_HEADER: msgspec.to_builtins(msgspec.msgpack.encode(origin))}
+
+
+def _origin_in(headers: Mapping[str, str]) -> Origin:
+    if header := headers.get(ORIGIN_HEADER):
+        # One that is not ours counts for nothing: whoever can publish to NATS is the platform.
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.msgpack.decode(msgspec.convert(header, bytes), type=Origin)
+    return Origin()

@@ -1,15 +1,21 @@
 """The work queues: each provider's, the tools', and the parking, where a job takes no slot."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from functools import partial
 
 import msgspec
 from nats.aio.msg import Msg
 
-from services.contracts.internal import Job, RegistryName
-from services.store.broker import Broker, JetStreamError, digest
+from domain.conversation.events import Question
+from domain.errors import Refusal
+from services.contracts.internal import Job, Lined, RegistryName
+from services.store import signals
+from services.store.broker import Broker, digest
 from services.store.consumer import Consumer, shared_consumer
 from services.store.consuming import consume_each
+from services.store.lines import TRUSTED_S, Queue
+from services.telemetry import keep_running, name_in_logs
 
 PARKING = "work.parked"
 TOOLS = "work.tools"
@@ -21,37 +27,35 @@ Handler = Callable[[Job, bool], Awaitable[None]]
 _JOB = msgspec.json.Decoder(Job)
 
 
-def _queue(registry: RegistryName, provider_id: str | None) -> str:
-    return TOOLS if provider_id is None else f"work.{registry}.{digest(provider_id)}"
-
-
-def _consumer(registry: RegistryName, provider_id: str) -> str:
-    return f"{registry}-{digest(provider_id)}"
-
-
-def _once(purpose: str, job: Job) -> dict[str, str]:
+def _once(purpose: str, job: Job) -> str:
     # Saves work alone: a job that comes twice all the same does no harm.
-    step = job.workspace, job.conversation_id, job.request_id, str(job.progress)
-    return {"Nats-Msg-Id": digest(purpose, *step)}
-
-
-class Queue(NamedTuple):
-    waiting: int
-    free_slots: int
+    return digest(purpose, job.workspace, job.conversation_id, job.request_id, str(job.progress))
 
 
 class Jobs:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
+        self._queues: dict[tuple[RegistryName, str], Queue] = {}
+
+    def queue_of(self, registry: RegistryName, provider_id: str) -> Queue:
+        if (key := (registry, provider_id)) not in self._queues:
+            self._queues[key] = Queue(self._broker, *key)
+        return self._queues[key]
+
+    async def require_room(self, workspace: str, question: Question, backlog: int) -> None:
+        queue = self.queue_of("asr" if question.chunk else "llm", question.models[0].provider_id)
+        await queue.look(TRUSTED_S)
+        if queue.lines.get(workspace, 0) >= backlog:
+            raise Refusal("too_many_requests", f"{backlog} requests of the workspace are waiting.")
 
     async def start(self, job: Job) -> None:
-        await self._publish(_queue(job.registry, job.provider_id), job, _once("start", job))
+        await self._queue(job, _once("start", job))
 
     async def resume(self, job: Job) -> None:
-        await self._publish(_queue(job.registry, job.provider_id), job)
+        await self._queue(job, None)
 
     async def park(self, job: Job) -> None:
-        await self._publish(PARKING, job)
+        await self._publish(PARKING, job, None)
 
     async def start_later(self, job: Job) -> None:
         await self._publish(PARKING, job, _once("start", job))
@@ -59,31 +63,37 @@ class Jobs:
     async def park_overdue(self, job: Job) -> None:
         await self._publish(PARKING, job, _once("overdue", job))
 
-    async def _publish(self, subject: str, job: Job, headers: dict[str, str] | None = None) -> None:
-        await self._broker.publish(subject, msgspec.json.encode(job), headers)
+    async def _queue(self, job: Job, id: str | None) -> None:
+        if job.provider_id is None:
+            return await self._publish(TOOLS, job, id)
+        return await self.queue_of(job.registry, job.provider_id).add(job, id)
 
-    async def queue_of(self, provider_id: str) -> Queue:
-        try:
-            info = await self._broker.api(f"CONSUMER.INFO.WORK.{_consumer('llm', provider_id)}")
-        except JetStreamError:  # no llm-router has served it yet
-            return Queue(0, 0)
-        return Queue(
-            info["num_pending"], info["config"]["max_ack_pending"] - info["num_ack_pending"]
-        )
+    async def _publish(self, subject: str, job: Job, id: str | None) -> None:
+        headers = {"Nats-Msg-Id": id} if id else None
+        await self._broker.publish(subject, msgspec.json.encode(job), headers)
 
     async def serve_provider(
         self, registry: RegistryName, provider_id: str, concurrency: int, handle: Handler
     ) -> None:
+        queue, news = self.queue_of(registry, provider_id), asyncio.Event()
         consumer = shared_consumer(
             self._broker,
             "WORK",
             "provider",
-            _consumer(registry, provider_id),
+            queue.consumer,
             description=provider_id,
-            filter_subject=_queue(registry, provider_id),
+            filter_subject=queue.subject,
             max_ack_pending=concurrency,
         )
-        await _serve(consumer, handle)
+
+        async def hear(lined: Lined) -> None:
+            if lined.queue == queue.subject:
+                news.set()
+
+        await signals.listen(self._broker, Lined, hear)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(_serve(consumer, handle))
+            tasks.create_task(keep_running(f"Feeding {provider_id}", partial(queue.feed, news)))
 
     async def serve_tools(self, handle: Handler) -> None:
         consumer = shared_consumer(self._broker, "WORK", "tools", "tools", filter_subject=TOOLS)
@@ -98,6 +108,8 @@ class Jobs:
 
 async def _serve(consumer: Consumer, handle: Handler) -> None:
     async def on_message(message: Msg) -> None:
-        await handle(_JOB.decode(message.data), message.metadata.num_delivered > 1)
+        job = _JOB.decode(message.data)
+        name_in_logs(workspace=job.workspace, requestId=job.request_id)
+        await handle(job, message.metadata.num_delivered > 1)
 
     await consume_each(consumer, on_message, PULL_SIZE)

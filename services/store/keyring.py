@@ -25,6 +25,7 @@ from domain.base import Sealed
 from domain.errors import SetupError, Unavailable
 from services.store.broker import Broker, Conflict, StoredMessage, digest
 
+MASTER = "key.master"
 CACHED_KEYS = 20_000
 TRUSTED_S = 1  # how long a cached key may outlive its erasure
 SALT_BYTES = 16
@@ -35,6 +36,22 @@ T = TypeVar("T")
 
 def _cipher(key: bytes) -> AESCipher:
     return AESCipher(Environment(env={AESCipher.CIPHER_KEY: base64.b64encode(key).decode()}))
+
+
+def _master_for(master_key: str, salt: bytes) -> AESCipher:
+    return _cipher(hashlib.pbkdf2_hmac("sha256", os.fsencode(master_key), salt, KDF_ROUNDS))
+
+
+def opened_master(record: bytes, master_key: str) -> tuple[AESCipher, str]:
+    """The cipher that wraps the data keys, and the installation's id."""
+    master = _master_for(master_key, record[:SALT_BYTES])
+    try:
+        return master, master.decrypt(record[SALT_BYTES:]).decode()
+    except ValueError:
+        raise SetupError(
+            "MASTER_KEY is not the key that the stored data was sealed with. "
+            "Set it to the value that the first start had."
+        ) from None
 
 
 class DataKey(NamedTuple):
@@ -76,22 +93,15 @@ class Keyring:
     async def unlock(cls, broker: Broker, master_key: str) -> "Keyring":
         """The first start stores a salt and a sealed id, by which later ones check their key."""
 
-        def master_for(salt: bytes) -> AESCipher:
-            return _cipher(hashlib.pbkdf2_hmac("sha256", os.fsencode(master_key), salt, KDF_ROUNDS))
-
         def first_record() -> bytes:
             salt = secrets.token_bytes(SALT_BYTES)
-            return salt + master_for(salt).encrypt(secrets.token_hex(4).encode())
+            return salt + _master_for(master_key, salt).encrypt(secrets.token_hex(4).encode())
 
-        record = (await _get_or_create(broker, "key.master", first_record)).data
-        master = master_for(record[:SALT_BYTES])
-        try:
-            return cls(broker, master, master.decrypt(record[SALT_BYTES:]).decode())
-        except ValueError:
-            raise SetupError(
-                "MASTER_KEY is not the key that the stored data was sealed with. "
-                "Set it to the value that the first start had."
-            ) from None
+        has_events = any((await broker.last_sequences("LOG")).values())
+        if has_events and not await broker.last("KEYS", MASTER):
+            raise SetupError("The log has no KEYS to it. If a restore broke off, run it again.")
+        record = (await _get_or_create(broker, MASTER, first_record)).data
+        return cls(broker, *opened_master(record, master_key))
 
     async def key_of(self, workspace: str, user_id: str) -> DataKey:
         """The key to seal with, which is made if the user has none."""

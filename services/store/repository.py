@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context
 from dataclasses import dataclass, field
 from functools import reduce
 from time import monotonic
@@ -62,7 +63,8 @@ class Repository(Reader[S, E]):
         command = _Command(decide)
         if address not in self._waiting:
             self._waiting[address] = []
-            writer = asyncio.create_task(self._write(address))
+            # It serves many requests, so its log lines must not name the first.
+            writer = asyncio.create_task(self._write(address), context=Context())
             self._writers.add(writer)
             writer.add_done_callback(self._writers.discard)
         self._waiting[address].append(command)

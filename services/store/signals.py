@@ -13,13 +13,16 @@ from services.contracts.internal import (
     Cancelled,
     Ended,
     Erased,
+    Lined,
+    Present,
     ProfileChanged,
     TextWanted,
 )
 from services.store.broker import Broker
 
-AnySignal = Applied | Ended | Cancelled | Erased | ProfileChanged | TextWanted
+AnySignal = Applied | Ended | Cancelled | Erased | Lined | Present | ProfileChanged | TextWanted
 Signal = TypeVar("Signal", bound=AnySignal)
+_RUNNING = "signal.running"
 
 
 async def send(broker: Broker, signal: AnySignal) -> None:
@@ -37,3 +40,20 @@ async def listen(
         await hear(decoder.decode(message.data))
 
     await broker.client.subscribe(f"signal.{kind.__name__}", cb=on_message)
+
+
+async def say_running(broker: Broker) -> None:
+    async def answer(message: Msg) -> None:
+        await message.respond(b"")
+
+    await broker.client.subscribe(_RUNNING, cb=answer)
+
+
+async def is_any_running(broker: Broker) -> bool:
+    """One that is too slow to answer is running all the same."""
+    try:
+        with suppress(nats.errors.TimeoutError):
+            await broker.client.request(_RUNNING, timeout=2)
+    except nats.errors.NoRespondersError:
+        return False
+    return True

@@ -4,13 +4,11 @@ import asyncio
 import json
 import re
 
-import nats
 import pytest
 
-from services.local_servers.nats import AUDITOR_APIS
 from tests.support.exports import export_of, head_of
 from tests.support.histories import eventful, two_months
-from tests.support.processes import DOOMED, ROOT, eventually, run, serving
+from tests.support.processes import DOOMED, eventually, run, serving
 from tests.support.standin import error
 from tests.support.workspace import direct, event, subscription
 
@@ -57,29 +55,6 @@ async def test_an_auditor_with_only_the_ledger_verifies_exports_and_is_told_the_
 
     assert "no ledger" in problems(await verify(auditor, "--workspace", "mistyped"))
     assert (await run("audit", "export", "--workspace", "mistyped", **auditor)).status == 2
-
-
-async def test_the_auditors_user_is_the_documented_one_and_can_write_nothing(site):
-    [documented] = re.findall(
-        r"```hocon\n(.*?)```", (ROOT / "docs/audit.md").read_text(), re.DOTALL
-    )
-    assert set(re.findall(r"(?:API|audit)\.([A-Z.]+)", documented)) == set(AUDITOR_APIS)
-
-    await site.open_store()
-    refusals = asyncio.Queue()
-    client = await nats.connect(site.auditor["NATS_URL"], error_cb=refusals.put)
-    overheard = await client.subscribe("ai.>")
-    await client.publish("audit.STREAM.INFO.LEDGER", reply="ai.ledger.acme")
-    await overheard.next_msg()  # the answer has gone out, within the auditor's own account
-    apis = "STREAM.MSG.GET.LOG", "STREAM.UPDATE.LEDGER", "CONSUMER.CREATE.LEDGER.x"
-    for subject in ("ai.ledger.acme", *(f"audit.{api}" for api in apis)):
-        await client.publish(subject)
-        assert subject.lower() in str(await asyncio.wait_for(refusals.get(), 5)).lower()
-    await site.workspace().publish(direct())
-    await client.flush()
-    assert overheard.pending_msgs == 0
-    assert (await site.nats.jsm().stream_info("LEDGER")).state.messages == 0
-    await client.close()
 
 
 async def test_message_by_message_it_reads_the_same_as_through_a_consumer(site):

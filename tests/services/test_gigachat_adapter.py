@@ -5,17 +5,13 @@ import json
 import os
 import ssl
 import sys
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from domain.dialogue.turns import Options, ToolCall, ToolSpec, Turn
 from services.providers.gigachat.schema import narrowed
 from tests.support.adapters import entry, open_adapter
+from tests.support.certificates import write_certificate
 from tests.support.gigachat_wire import STATE_ID
 from tests.support.processes import run
 from tests.support.standin import Streamed, calling, serve_standin
@@ -70,17 +66,6 @@ async def test_the_sdks_variables_change_nothing(standin, monkeypatch):
     assert standin.gigachat.sign_ins == ["GIGACHAT_API_CORP"]
     assert "profanity_check" not in standin.last("Hi").body
     assert os.environ["GIGACHAT_SCOPE"] == "OTHER"
-
-
-def write_certificate(path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=stand-in"), timedelta(days=1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = draft.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    secret = key.private_bytes(pem, form, serialization.NoEncryption())
-    path.write_bytes(secret + certificate.public_bytes(pem))
 
 
 async def test_the_certificate_is_always_verified_and_the_bundle_trusted(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 from domain.dialogue.turns import Options, ToolSpec, Turn
 from services.local_servers.nats import private_nats
-from services.store.broker import connect
+from services.store.connecting import connect
 from tests.support.adapters import entry, fold, open_adapter, openai_at, running_worker
 from tests.support.processes import free_port
 from tests.support.standin import Gate, Streamed, calling, error, serve_standin

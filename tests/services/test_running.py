@@ -16,7 +16,7 @@ import psutil
 import psycopg
 import pytest
 
-from tests.support.processes import ROOT, eventually, free_port, run, serving
+from tests.support.processes import LETOPIS, ROOT, eventually, free_port, run, serving
 from tests.support.workspace import SECRET, Workspace, direct
 
 
@@ -49,7 +49,7 @@ async def test_private_servers_stop_with_letopis_and_a_restart_keeps_everything(
     variables = {"DATA_DIR": tmp_path / "данные 1", "SERVER_SECRET": SECRET}
     async with aiohttp.ClientSession() as http:
         ws = Workspace(http, lambda: replica.url)
-        async with serving(tmp_path, **variables) as replica:
+        async with serving(tmp_path, [*LETOPIS], **variables) as replica:
             asked = await ws.apply(direct())
             assert "mock" in asked["reply"]["text"]
             children = psutil.Process(replica.process.pid).children(recursive=True)
@@ -62,7 +62,7 @@ async def test_private_servers_stop_with_letopis_and_a_restart_keeps_everything(
             assert status == (0 if how == "Ctrl-C" else -9)
             if not how.endswith("servers"):
                 await eventually(lambda: all_gone(children))
-        async with serving(tmp_path, **variables) as replica:
+        async with serving(tmp_path, [*LETOPIS], **variables) as replica:
             assert await ws.items("/api/v1/requests") == [asked]
             assert (await ws.window())["used"] == asked["billedTokens"]
             assert await replica.stop() == 0
@@ -80,8 +80,7 @@ async def test_private_servers_are_closed_to_others_and_sync_every_write(tmp_pat
         with pytest.raises(psycopg.OperationalError, match="password"):
             port = (data / "postgres" / "port").read_text()
             await psycopg.AsyncConnection.connect(host="127.0.0.1", port=port, user="letopis")
-        config = json.loads((data / "nats" / "server.conf").read_text())
-        assert config["jetstream"]["sync_interval"] == "always"
+        assert "sync_interval: always" in (data / "nats" / "server.conf").read_text()
 
         assert_one_message(await run("serve", DATA_DIR=data, PORT=free_port()), "Another Letopis")
         assert (await run("rebuild", DATA_DIR=data)).status == 0
@@ -89,7 +88,7 @@ async def test_private_servers_are_closed_to_others_and_sync_every_write(tmp_pat
 
 @needs("curl")
 async def test_the_printed_curl_works_as_pasted(tmp_path):
-    async with serving(tmp_path, DATA_DIR=tmp_path / "my data") as replica:
+    async with serving(tmp_path, [*LETOPIS], DATA_DIR=tmp_path / "my data") as replica:
         curl = replica.log.read_text().partition("Try it:")[2].partition("\n\n")[0]
         assert json.loads((await run(curl, command=("sh", "-c"))).out)["status"] == "done"
 

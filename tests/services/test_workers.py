@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import signal
 import socket
 from contextlib import AsyncExitStack
@@ -13,11 +12,11 @@ import pytest
 from domain.dialogue.draft import Delta
 from domain.dialogue.turns import ToolSpec
 from services.local_servers.nats import private_nats
-from services.local_servers.programs import NATS
 from services.providers.worker import wire
-from services.store.broker import connect
+from services.store.connecting import connect
 from tests.support.adapters import entry, fold, open_adapter, openai_at, prompt_of, running_worker
-from tests.support.processes import ROOT, eventually, free_port, run
+from tests.support.processes import eventually, run
+from tests.support.servers import Node
 from tests.support.standin import Gate, Streamed, calling, serve_standin
 
 
@@ -149,7 +148,7 @@ async def test_a_worker_refuses_tools_that_its_model_lacks_and_calls_it_cannot_r
 async def test_on_sigterm_it_takes_no_more_finishes_what_it_can_and_exits(fleet):
     worker = await fleet.start()
     (finishing, gate), (endless, _) = await fleet.begin("Slow?"), await fleet.begin("Endless?")
-    worker.process.terminate()
+    worker.process.send_signal(signal.SIGTERM)
 
     async def is_withdrawn():
         return "No worker" in str((await fleet.router.ask("Hi")).error)
@@ -176,33 +175,25 @@ async def test_a_worker_outlives_a_restart_of_nats(fleet):
     assert await worker.stop() == 0
 
 
-async def test_the_documented_permissions_and_three_variables_are_enough(fleet):
-    page, port, program = (ROOT / "docs" / "providers.md").read_text(), free_port(), NATS.find()
-    worker = page.split("```hocon")[1].partition("```")[0].replace("$WORKER_PASSWORD", "w")
-    mute = "{user: mute, password: m, permissions: {subscribe: other}}"
-    users = f"{worker.strip()}, {mute}, {{user: router, password: r}}"
-    (path := fleet.folder / "plain.conf").write_text(f"authorization {{users: [{users}]}}")
-    command = [program.path, "-c", path, "-a", "127.0.0.1", "-p", str(port)]
-    server = await asyncio.create_subprocess_exec(
-        *command, env=os.environ | program.variables, stderr=asyncio.subprocess.PIPE
-    )
+async def test_the_shipped_user_and_three_variables_are_enough(fleet):
+    (home := fleet.folder / "shipped").mkdir()
+    node = Node("nats", home)
+    assert await node.start()
     try:
-        await server.stderr.readuntil(b"Server is ready")
         variables = {"OPENAI_BASE_URL": fleet.standin.url, "OPENAI_MODEL": "small"}
         variables["DATA_DIR"] = fleet.folder / "unused"
         async with (
-            running_worker(fleet.folder, f"nats://worker:w@127.0.0.1:{port}", **variables) as one,
-            connect(f"nats://router:r@127.0.0.1:{port}", needs_jetstream=False) as broker,
+            running_worker(fleet.folder, node.url("worker"), **variables) as one,
+            connect(node.url()) as broker,
             open_adapter(entry({"provider": "worker"}), nats=broker.client) as router,
         ):
-            assert (await router.ask("Hi")).client_id == socket.gethostname()
+            assert (await router.ask("Hi", "x" * 600_000)).client_id == socket.gethostname()
             assert one.log.read_text().endswith("is serving small.\n")
         assert not variables["DATA_DIR"].exists()
-        refused = await run("serve", MODE="client", NATS_URL=f"nats://mute:m@127.0.0.1:{port}")
+        refused = await run("serve", MODE="client", NATS_URL=node.url("platform"))
         assert (refused.status, "may not subscribe" in refused.err) == (1, True)
     finally:
-        server.terminate()
-        await server.wait()
+        await node.stop()
 
 
 async def test_a_client_needs_a_nats_and_installs_no_server(tmp_path):

@@ -1,4 +1,4 @@
-"""Runs `letopis` as users do: in a process of its own."""
+"""Runs `letopis` in a process of its own."""
 
 import asyncio
 import itertools
@@ -7,9 +7,12 @@ import random
 import signal
 import socket
 import sys
+import tempfile
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests.support.forking import Forked
 
 ROOT = Path(__file__).parents[2]
 LETOPIS = (sys.executable, "-P", "-m", "services.cli")
@@ -49,22 +52,38 @@ class Finished:
     err: str
 
 
-async def run(*arguments, command=LETOPIS, stdin=b"", **variables):
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        *command, *arguments, env=environment(variables), stdin=pipe, stdout=pipe, stderr=pipe
-    )
-    try:
-        out, err = await asyncio.wait_for(process.communicate(stdin), 90)
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-    return Finished(process.returncode, out.decode(), err.decode())
+async def start(command, arguments, variables, streams, cwd=None):
+    """Under pytest our own modules are forked. One given as a list is started as a user's is."""
+    if "PYTEST_VERSION" in os.environ and command[:-1] == LETOPIS[:-1]:
+        return Forked(command[-1], arguments, environment(variables), streams, cwd)
+    with streams[0].open("rb") as stdin, streams[1].open("ab") as out, streams[2].open("ab") as err:
+        return await asyncio.create_subprocess_exec(
+            *command,
+            *arguments,
+            env=environment(variables),
+            cwd=cwd,
+            stdin=stdin,
+            stdout=out,
+            stderr=err,
+        )
+
+
+async def run(*arguments, command=LETOPIS, stdin=b"", patience_s=90, cwd=None, **variables):
+    with tempfile.TemporaryDirectory() as folder:
+        given, out, err = streams = [Path(folder, name) for name in ("in", "out", "err")]
+        given.write_bytes(stdin)
+        process = await start(command, arguments, variables, streams, cwd)
+        try:
+            await asyncio.wait_for(process.wait(), patience_s)
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+        return Finished(process.returncode, out.read_bytes().decode(), err.read_bytes().decode())
 
 
 @dataclass
 class Replica:
-    process: asyncio.subprocess.Process
+    process: Forked | asyncio.subprocess.Process
     port: int
     log: Path
 
@@ -81,15 +100,9 @@ class Replica:
 async def serving(folder, command=LETOPIS, **variables):
     port = free_port()
     log = folder / f"serve-{port}.log"
-    with log.open("w") as output:
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            "serve",
-            env=environment({"PORT": port} | variables),
-            stdout=output,
-            stderr=output,
-            cwd=folder,
-        )
+    log.write_text("")
+    streams = Path(os.devnull), log, log
+    process = await start(command, ["serve"], {"PORT": port} | variables, streams, folder)
 
     async def is_serving():
         started = "is serving" in log.read_text()

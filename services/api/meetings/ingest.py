@@ -20,7 +20,7 @@ class _TakesAudio(spec.Operation):
         text = spec.Schema(type=spec.OpenAPIType.STRING)
         content = {
             kind: spec.OpenAPIMediaType(spec.Schema(type=text.type, content_media_type=kind))
-            for kind in ("audio/wav", "audio/ogg")
+            for kind in ("audio/wav", "audio/ogg", "application/octet-stream")
         }
         self.request_body = spec.RequestBody(content, required=True)
         self.parameters = [

@@ -11,7 +11,7 @@ from domain.dialogue.materials import CallerPrompt
 from domain.dialogue.turns import Options, as_data
 from domain.errors import Refusal
 from services.api.session import Session
-from services.calls.opening import find_asker, open_request
+from services.calls.opening import find_asker
 from services.contracts.openai_request import BadParameter, ChatCompletionRequest
 from services.settings.config import ProviderConfig
 
@@ -35,7 +35,7 @@ async def ask(
         asker.question("completion", request_id, address_of(session).key, llm, level),
         models=_able_models(llm.serving(level.id), level.id, asked, given),
     )
-    await open_request(store, session.workspace, question, asker.key.seal(text))
+    await session.open(question, asker.key.seal(text))
     return question
 
 

@@ -1,0 +1,1 @@
+"""What an operator does by command: backups, restores, and dead letters."""

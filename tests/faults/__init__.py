@@ -1,0 +1,1 @@
+"""A seeded fault harness, on real processes. docs/operations.md says what it does."""

@@ -1,0 +1,142 @@
+"""The profile `cluster` of compose.yaml, as processes, and two workers beside it."""
+
+import asyncio
+import itertools
+import sys
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import aiohttp
+import yaml
+
+from services.local_servers.postgres import private_postgres
+from tests.support.processes import eventually, free_port, run
+from tests.support.servers import SERVICES, Node, Process, pgbouncer
+from tests.support.workspace import SECRET
+
+NODES = "nats-1", "nats-2", "nats-3"
+ROLES = [each["environment"]["MODE"] for each in SERVICES.values() if "MODE" in each["environment"]]
+REPLICA = (sys.executable, "-P", "-m", "tests.faults.replica")
+MAX_OUTPUT_TOKENS = 100
+
+
+def registry(provider, **keys):
+    serves = {"low": {"model": "m", "capabilities": {"maxOutputTokens": MAX_OUTPUT_TOKENS}}}
+    entry = {"id": provider, "provider": provider, "serves": serves, "concurrency": 32} | keys
+    return {"models": {"low": {"tokenMultiplier": "1.1"}}, "providers": [entry]}
+
+
+class Cluster:
+    def __init__(self, folder, http):
+        self.folder, self.http = folder, http
+        self.nodes, self.links, self.replicas, self.others = [], {}, {}, []
+        self.postgres = AsyncExitStack()
+
+    @property
+    def processes(self):
+        replicas = itertools.chain(*self.replicas.values())
+        return [*replicas, *self.others, *self.nodes, *self.links.values()]
+
+    def urls(self, user):
+        return ",".join(node.url(user) for node in self.nodes)
+
+    async def start_postgres(self):
+        self.database = await self.postgres.enter_async_context(private_postgres(self.folder))
+
+    async def start(self, provider_url, bug):
+        await asyncio.gather(self.start_postgres(), self._start_nats())
+        bouncer, database_url = pgbouncer(self.folder, self.database.url)
+        self.others.append(bouncer)
+        assert await bouncer.start(), bouncer.log.read_text()
+
+        direct = {"endpoint": provider_url, "timeoutSeconds": 20, "stallSeconds": 3}
+        main = {"llm": registry("openai", **direct), "asr": registry("worker", timeoutSeconds=20)}
+        for name, config in (("main", main), ("client", {"asr": registry("openai", **direct)})):
+            (self.folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
+        self.variables = {
+            "NATS_URL": self.urls("letopis"),
+            "DATABASE_URL": database_url,
+            "SERVER_SECRET": SECRET,
+            "MASTER_KEY": "a master key of more than 32 characters",
+            "CONFIG_PATH": self.folder / "main.yaml",
+            "MEMORY_EXTRACT_EVERY_N_MESSAGES": 10,
+        }
+        client = {"NATS_URL": self.urls("worker"), "CONFIG_PATH": self.folder / "client.yaml"}
+        for role, number in itertools.product([*ROLES, "client"], (1, 2)):
+            name = f"{role}-{number}"
+            own = {
+                "MODE": role,
+                "PORT": free_port(),
+                "TRAP": self.folder / f"{name}.trap",
+                "BUG": bug,
+            }
+            variables = own | (client if role == "client" else self.variables)
+            replica = Process(name, self.folder, REPLICA, variables, "is serving", ["serve"])
+            self.replicas.setdefault(role, []).append(replica)
+        replicas = list(itertools.chain(*self.replicas.values()))
+        for replica, is_up in zip(
+            replicas, await asyncio.gather(*(r.start() for r in replicas)), strict=True
+        ):
+            assert is_up, replica.log.read_text()
+
+    async def _start_nats(self):
+        """Each route passes through a link, for the address that a node advertises is dead."""
+        relays = {pair: free_port() for pair in itertools.product(NODES, NODES)}
+        for name in NODES:
+            routes = {other: relays[name, other] for other in NODES}
+            advertised = "--cluster_advertise", f"127.0.0.1:{relays[name, name]}"
+            self.nodes.append(Node(name, self.folder, routes, advertised))
+        for one, other in itertools.combinations(self.nodes, 2):
+            ports = relays[one.name, other.name], other.route_port
+            ports += relays[other.name, one.name], one.route_port
+            command = [sys.executable, "-m", "tests.faults.link", *map(str, ports)]
+            self.links[one, other] = Process(f"{one.name}+{other.name}", self.folder, command, {})
+        for process in (*self.links.values(), *self.nodes):
+            assert await process.start(), process.log.read_text()
+        await self.until_nats_is_whole()
+
+    async def until_nats_is_whole(self):
+        """Each node has caught up with each stream."""
+
+        async def is_whole():
+            with suppress(aiohttp.ClientError):
+                return all(
+                    [
+                        (await self._monitor(node, "healthz"))["status"] == "ok"
+                        for node in self.nodes
+                    ]
+                )
+
+        await eventually(is_whole, 120)
+
+    async def leader_of(self, stream):
+        for node in self.nodes:
+            found = await self._monitor(node, "jsz?accounts=true&streams=true")
+            details = [
+                each
+                for a in found.get("account_details", ())
+                for each in a.get("stream_detail", ())
+            ]
+            if any(
+                e["name"] == stream and e["cluster"].get("leader") == node.name for e in details
+            ):
+                return node
+        return None
+
+    async def _monitor(self, node, path):
+        async with self.http.get(f"http://127.0.0.1:{node.monitor_port}/{path}") as response:
+            return await response.json()
+
+    async def run(self, *arguments):
+        return await run(*arguments, patience_s=3600, **self.variables)
+
+
+@asynccontextmanager
+async def open_cluster(folder, provider_url, bug=""):
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+        cluster = Cluster(folder, http)
+        try:
+            await cluster.start(provider_url, bug)
+            yield cluster
+        finally:
+            await asyncio.gather(*(each.stop() for each in cluster.processes))
+            await cluster.postgres.aclose()

@@ -1,0 +1,146 @@
+"""One run: start, time the takeovers, load and trouble it, let it settle, and check."""
+
+import asyncio
+import itertools
+import signal
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tests.faults import checks
+from tests.faults.cluster import open_cluster
+from tests.faults.platform import Platform
+from tests.faults.provider import serve_provider
+from tests.faults.troubles import Troubles
+from tests.support.processes import eventually
+
+USERS_AT_ONCE = 48
+RESUMES_WITHIN_S = 15
+SETTLES_WITHIN_S = 180
+
+
+@dataclass
+class Report:
+    seed: int
+    problems: list = field(default_factory=list)
+    figures: dict = field(default_factory=dict)
+
+
+async def run_harness(folder, seed, requests, faults, bug="", say=lambda _: None):
+    report = Report(seed)
+    async with serve_provider(seed) as provider, open_cluster(folder, provider.url, bug) as cluster:
+        platform, troubles = Platform(cluster, seed), Troubles(cluster, provider, seed)
+        await platform.connect()
+        reading = asyncio.create_task(platform.read_outbox())
+        try:
+            say("Started.")
+            report.figures["resumed after, s"] = resumed_s = await time_takeover(
+                cluster, provider, platform
+            )
+            if resumed_s > RESUMES_WITHIN_S:
+                report.problems.append(f"work resumed after {resumed_s} seconds")
+            began = time.monotonic()
+            await load(platform, troubles, requests, faults, say)
+            report.figures["load, s"] = round(time.monotonic() - began)
+            report.problems += await settle(cluster, platform)
+            say("Settled.")
+            report.problems += await check(cluster, provider, platform, report.figures)
+            report.figures["faults"] = dict(troubles.done)
+        finally:
+            reading.cancel()
+            await platform.nats.close()
+    return report
+
+
+async def time_takeover(cluster, provider, platform):
+    """One replica of each role dies at once, with work in hand, and only the other is left."""
+    provider.delay_s, workspaces = 1, platform.workspaces[1:]
+    asking = [platform.ask(ws, "ann", f"timed-{n}") for ws in workspaces for n in range(2)]
+    await asyncio.gather(*asking, *(platform.speak(ws, "ann") for ws in workspaces * 2))
+
+    async def is_under_way():
+        return len(provider.asked_at) == 4 * len(workspaces)
+
+    await eventually(is_under_way)
+    killed = [replicas[0] for replicas in cluster.replicas.values()]
+    await asyncio.gather(*(replica.stop() for replica in killed))
+    provider.delay_s, killed_at = 0.02, time.monotonic()
+    await asyncio.gather(*(platform.ask(ws, "ann", "timed-after") for ws in workspaces))
+    await asyncio.gather(*(platform.until_ended(each, 60) for each in platform.unended))
+    resumed_at = max(
+        times[1] if times[1:] and times[0] < killed_at else times[0]
+        for times in provider.asked_at.values()
+    )
+    assert all(await asyncio.gather(*(replica.start() for replica in killed)))
+    return round(resumed_at - killed_at, 1)
+
+
+async def load(platform, troubles, requests, faults, say):
+    """The faults are spread over the requests, and the load lasts until the last is mended."""
+
+    async def trouble():
+        async with asyncio.TaskGroup() as causing:
+            causing.create_task(troubles.kill_at_a_write("llm-router", "call_answered"))
+            for number, fault in enumerate(itertools.islice(troubles.in_order(), faults)):
+                while platform.count < requests * number / faults:
+                    await asyncio.sleep(0.1)
+                causing.create_task(troubles.cause(fault))
+                say(f"Fault {number + 1}, {fault.__name__}, after {platform.count} requests.")
+                await asyncio.sleep(0.5)
+
+    async with asyncio.TaskGroup() as tasks:
+        troubling = tasks.create_task(trouble())
+
+        def goes_on():
+            return platform.count < requests or not troubling.done()
+
+        tasks.create_task(platform.keep_saying(goes_on))
+        for _ in range(USERS_AT_ONCE):
+            tasks.create_task(platform.act(goes_on))
+
+
+async def settle(cluster, platform):
+    async def is_at_rest():
+        if platform.unended:
+            return False
+        for ws in platform.workspaces:
+            processing = await ws.call("GET", "/api/v1/requests?status=processing")
+            window = await ws.call("GET", "/api/v1/window")
+            if processing.json.get("items") != [] or window.json.get("held") != 0:
+                return False
+        return True
+
+    try:
+        await eventually(lambda: asyncio.sleep(0, not platform.unended), SETTLES_WITHIN_S)
+        # Or it would go on with its backlog, and the projections never be at rest.
+        await asyncio.gather(
+            *(each.stop(signal.SIGTERM) for each in cluster.replicas["memory-worker"])
+        )
+        await eventually(is_at_rest, SETTLES_WITHIN_S)
+    except TimeoutError:
+        return [f"it did not settle, with {len(platform.unended)} requests unended"]
+    return []
+
+
+async def check(cluster, provider, platform, figures):
+    ledgers = [await checks.ledger_of(ws) for ws in platform.workspaces]
+    entries = list(itertools.chain(*ledgers))
+    problems = [*checks.endings(platform), *checks.charges(platform, provider, entries)]
+    for finding in (
+        checks.budgets(platform, ledgers),
+        checks.order(platform),
+        checks.audit(cluster),
+        checks.projections(cluster),
+    ):
+        problems += [problem async for problem in finding]
+    last = [next(iter(each.values())) for each in platform.received.values()]
+    figures["requests"] = platform.count
+    figures["endings"] = dict(Counter((e.get("error") or {}).get("code", e["type"]) for e in last))
+    figures["endings sent twice, under one id"] = platform.repeats
+    figures["charges"] = dict(
+        Counter(e["reason"] for e in entries if e["type"] == "ledger.charged")
+    )
+    figures["holds released"] = dict(
+        Counter(e["reason"] for e in entries if e["type"] == "ledger.hold_released")
+    )
+    return [*problems, *checks.logs(cluster)]
