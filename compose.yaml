@@ -38,6 +38,7 @@ x-node: &node
 x-variables: &variables
   SERVER_SECRET: ${SERVER_SECRET:?}
   MASTER_KEY: ${MASTER_KEY:?}
+  CONFIG_PATH: ${LETOPIS_CONFIG:+/etc/letopis.yaml}
   OPENAI_API_KEY: ${OPENAI_API_KEY:-}
   OPENAI_BASE_URL: ${OPENAI_BASE_URL:-}
   OPENAI_MODEL: ${OPENAI_MODEL:-}
@@ -47,6 +48,7 @@ x-letopis: &letopis
   build: {context: ., target: letopis}
   restart: unless-stopped
   stop_grace_period: 30s
+  volumes: ["${LETOPIS_CONFIG:-./config/mock.yaml}:/etc/letopis.yaml:ro", home:/home/letopis]
 
 x-role-variables: &role-variables
   <<: *variables
@@ -135,6 +137,7 @@ services:
     environment: {<<: *role-variables, MODE: projector}
 
 volumes:
+  home:
   postgres:
   nats:
   nats-1:

@@ -5,12 +5,13 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from domain.errors import SetupError
+from projections.database import open_pool
 from services.bootstrap.servers import open_nats, open_store, require_data
 from services.operations import backup, restore
 from services.operations.archive import Manifest, checked_manifest
 from services.operations.erasures import Erasure, erase_again
 from services.projector import rebuild_projections
-from services.settings.data_dir import existing_master_key
+from services.settings.data_dir import existing_master_key, remembered
 from services.settings.environment import read_environment
 from services.settings.loading import load_config
 from services.store.keyring import opened_master
@@ -45,6 +46,11 @@ async def bring_back(
             f"copy the file master-key from the old DATA_DIR into {environment.data_dir}."
         )
     opened_master(manifest.master_record, key)
+    if not environment.nats_url:  # or a start without the variable would make up another
+        remembered(environment.data_dir, "master-key", lambda: key)
+    if environment.database_url:
+        async with open_pool(environment.database_url):
+            pass  # a mistake there should show before anything is written
     async with open_nats(environment) as (broker, _):
         await restore.restore(broker, path, manifest, replicas)
         async with open_store(environment, replicas) as (store, _):

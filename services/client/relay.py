@@ -87,7 +87,8 @@ class Relay:
         while len(slices[-1]) == wire.SLICE_BYTES:
             await self._send(wire.More(self._sent))
             try:
-                slices.append(await asyncio.wait_for(self._slices.get(), SLICE_PATIENCE_S))
+                async with asyncio.timeout(SLICE_PATIENCE_S):
+                    slices.append(await self._slices.get())
             except TimeoutError:
                 raise ProviderError("A part of the call was lost on its way.", "lost") from None
         return b"".join(slices)

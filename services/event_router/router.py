@@ -26,10 +26,11 @@ from services.event_router.sharing import Share
 from services.settings.config import Config
 from services.store import inbox, outbox, signals
 from services.store.broker import digest
-from services.store.consumer import Consumer, with_lease
+from services.store.consumer import Consumer
 from services.store.consuming import Handling, consume
 from services.store.feed import last_sequences
 from services.store.inbox import Delivery
+from services.store.leases import with_lease
 from services.store.store import Store
 from services.store.topology import inbox_partitions
 from services.telemetry import keep_running, log, name_in_logs, pause_after, report
@@ -44,7 +45,7 @@ async def run_event_router(store: Store, config: Config) -> None:
         start = partial(_start, lease, Overtaking(store.broker, partition))
         await consume(consumer, start, BATCH_SIZE)
 
-    share = Share(store.broker)
+    share = Share(store.broker, store.database.positions)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(share.run())
         for partition in range(inbox_partitions()):

@@ -12,7 +12,8 @@ from domain.retries import backoff_s
 from projections.backlogs import Pace, due_users
 from services.memory_worker.extraction import Extractor, GaveWay, NotNow
 from services.settings.memory import MemorySettings
-from services.store.consumer import Consumer, with_lease
+from services.store.consumer import Consumer
+from services.store.leases import with_lease
 from services.store.store import Store
 from services.telemetry import keep_running, report
 

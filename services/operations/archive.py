@@ -21,6 +21,7 @@ class Snapshot(Value, frozen=True):
 class Manifest(Value, frozen=True):
     format: Literal[1]
     at: datetime
+    server_version: str
     master_record: bytes  # by which a restore checks MASTER_KEY before it writes anything
     streams: dict[str, Snapshot]
 

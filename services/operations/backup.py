@@ -30,19 +30,23 @@ async def back_up(broker: Broker, path: Path) -> Manifest:
         raise SetupError("This NATS holds no data of Letopis.")
     began, before = datetime.now(UTC), await broker.last_sequences(*AT_REST)
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # which only we can read
+        with (
+            tempfile.TemporaryDirectory(dir=path.parent) as folder,
+            tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft,  # only we can read it
+        ):
             with zipfile.ZipFile(draft, "w") as archive:
                 streams = {}
                 for name in [name for name in stream_names() if await find_stream(broker, name)]:
                     with archive.open(member_of(name), "w", force_zip64=True) as member:
                         streams[name] = await _snapshot(broker, name, member)
-                manifest = Manifest(1, began, master.data, streams)
+                manifest = Manifest(1, began, broker.client.server_version, master.data, streams)
                 archive.writestr(MANIFEST, msgspec.json.encode(manifest))
             if await broker.last_sequences(*AT_REST) != before:
                 raise SetupError("A Letopis wrote during the backup. Stop it, and begin again.")
             draft.flush()
             os.fsync(draft.fileno())
-            path.hardlink_to(draft.name)
+            Path(draft.name).rename(path)
+        os.sync()  # for its name too
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
     return manifest

@@ -1,5 +1,6 @@
 """The erasures that came after a backup, which its restore must not undo."""
 
+import json
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -26,7 +27,12 @@ class Erasure(msgspec.Struct, rename="camel"):
 
 def read_erasures(path: Path) -> list[Erasure]:
     decoder, erasures = msgspec.json.Decoder(Erasure), []
-    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+    data = path.read_bytes()
+    try:
+        lines = data.decode(json.detect_encoding(data)).encode().splitlines()
+    except UnicodeError:
+        raise SetupError(f"{path} is not text in UTF-8 or UTF-16.") from None
+    for number, line in enumerate(lines, 1):
         try:
             erasures += [decode_json(decoder, line)] if line.strip() else []
         except Refusal as refusal:

@@ -2,7 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
@@ -66,8 +67,25 @@ class _Reply(msgspec.Struct):
 _REPLY = msgspec.json.Decoder(_Reply)
 
 
+@contextmanager
+def _cancellable() -> Iterator[None]:
+    """Python 3.11's `wait_for`, which nats-py uses, drops a cancellation that meets its result."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
+
+
 class NatsClient(Client):
     is_probing = False  # so a refusal is an answer, and not worth a warning
+
+    @property
+    def server_version(self) -> str:
+        return str(self._server_info["version"])
 
     @property
     def is_clustered(self) -> bool:
@@ -78,6 +96,14 @@ class NatsClient(Client):
         # By subscription. These get a stream's messages without headers, and without the queue
         # and the task that cost as much as all the rest of a read.
         self.takers: dict[int, Callable[[Msg], None]] = {}
+
+    async def request(self, *arguments: Any, **options: Any) -> Msg:
+        with _cancellable():
+            return await super().request(*arguments, **options)
+
+    async def flush(self, *arguments: Any, **options: Any) -> None:
+        with _cancellable():
+            await super().flush(*arguments, **options)
 
     async def _process_msg(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes

@@ -1,7 +1,6 @@
 """JetStream's pull consumers, and their messages in batches."""
 
 import asyncio
-import random
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -14,11 +13,9 @@ import nats.errors
 from nats.aio.msg import Msg
 
 from domain.errors import Unavailable
-from services.store.broker import Broker, JetStreamError
+from services.store.broker import Broker
 from services.store.topology import create_consumer, is_acknowledged
 
-ANOTHER_CONSUMER_HAS_IT = 10100
-STANDBY_POLL_S = 0.5
 PULL_EXPIRES_S = 2
 PULL_MAX_BYTES = 4 * 1024 * 1024
 
@@ -120,10 +117,10 @@ def shared_consumer(
 
 @asynccontextmanager
 async def exclusive_consumer(
-    broker: Broker, stream: str, kind: str, **config: object
+    broker: Broker, stream: str, kind: str, prefix: str = "", **config: object
 ) -> AsyncIterator[Consumer]:
     # Under a new name each time, so that a former reader's late acknowledgements go nowhere.
-    name = f"{kind}-{secrets.token_hex(8)}"
+    name = f"{prefix or kind}-{secrets.token_hex(8)}"
     create = partial(create_consumer, broker, stream, kind, name, config)
     await create()
     try:
@@ -134,20 +131,3 @@ async def exclusive_consumer(
         with suppress(Unavailable, nats.errors.Error):
             await broker.client.flush()
             await broker.api(f"CONSUMER.DELETE.{stream}.{name}")
-
-
-async def with_lease(
-    broker: Broker,
-    stream: str,
-    kind: str,
-    subject: str,
-    read: Callable[[Consumer], Awaitable[None]],
-) -> None:
-    """Calls `read` as the subject's only reader, or stands by a moment if it has another."""
-    try:
-        async with exclusive_consumer(broker, stream, kind, filter_subject=subject) as consumer:
-            await read(consumer)
-    except JetStreamError as error:
-        if error.code != ANOTHER_CONSUMER_HAS_IT:
-            raise
-        await asyncio.sleep(STANDBY_POLL_S * (0.5 + random.random()))

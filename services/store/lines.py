@@ -86,7 +86,8 @@ class Queue:
             await asyncio.gather(*(self._admit(*share) for share in shares.items()))
             if not self.lines:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(news.wait(), TRUSTED_S)
+                    async with asyncio.timeout(TRUSTED_S):
+                        await news.wait()
             elif not shares:
                 await asyncio.sleep(LOOK_EVERY_S)
 

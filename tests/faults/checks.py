@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 
 from tests.faults.platform import CHUNK_TOKENS, PLAN, TIGHT
+from tests.faults.provider import TOOL
 from tests.support.site import sql
 
 
@@ -32,21 +33,27 @@ def endings(platform):
 
 def charges(platform, provider, entries):
     """A reply names the answers that it was made from, and so what it must have cost."""
-    paid = defaultdict(list)
-    for entry in entries:
-        if entry["type"] == "ledger.charged":
+    paid, extractions = defaultdict(list), Counter()
+    for entry in [each for each in entries if each["type"] == "ledger.charged"]:
+        if entry["reason"] == "memory":
+            extractions[entry["billedTokens"]] += 1
+        else:
             paid[entry["requestId"]].append(entry["billedTokens"])
+    if unknown := extractions - Counter(map(billed, provider.costs[None])):
+        yield f"extractions were charged {dict(unknown)}, which none cost"
+    for request_id in paid.keys() - platform.received.keys():
+        yield f"{request_id} was charged, and has no ending"
     heard = Counter()
     for request_id, received in platform.received.items():
         (data, sent), *_ = received.items()
         costs = [billed(provider.tokens[int(n)]) for n in re.findall(rb"answer (\d+)\.", data)]
         if sent["type"] == "transcript.ready":
-            costs, heard[sent["segmentId"]] = [CHUNK_TOKENS], heard[sent["segmentId"]] + 1
-        # A question that failed may have had its round of tools.
-        if sorted(paid[request_id]) != sorted(costs) and (sent["type"], len(paid[request_id])) != (
-            "request.failed",
-            1,
-        ):
+            costs = [CHUNK_TOKENS]
+            heard[sent["segmentId"]] += 1
+        elif sent["type"] == "request.failed" and platform.questions[request_id].endswith(TOOL):
+            # It may have had its round of tools.
+            costs = list({*paid[request_id]} & {*map(billed, provider.costs[request_id])})[:1]
+        if sorted(paid[request_id]) != sorted(costs):
             yield f"{request_id} cost {costs}, and was charged {paid[request_id]}"
     yield from (f"the segment {name} is there {n} times" for name, n in heard.items() if n > 1)
 

@@ -9,6 +9,7 @@ import aiohttp
 import yaml
 
 from services.local_servers.postgres import private_postgres
+from services.store.topology import stream_names
 from tests.support.processes import eventually, free_port, run
 from tests.support.servers import SERVICES, Node, Process, pgbouncer
 from tests.support.workspace import SECRET
@@ -99,28 +100,31 @@ class Cluster:
 
         async def is_whole():
             with suppress(aiohttp.ClientError):
-                return all(
-                    [
-                        (await self._monitor(node, "healthz"))["status"] == "ok"
-                        for node in self.nodes
-                    ]
+                led = [each for node in self.nodes for each in await self._led_by(node)]
+                followers = [f for each in led for f in each["cluster"].get("replicas", ())]
+                current = [
+                    each for each in followers if each["current"] and not each.get("offline")
+                ]
+                has_streams = len(led) in (0, len(stream_names())) and len(current) == 2 * len(led)
+                metas = [(await self._monitor(node, "jsz"))["meta_cluster"] for node in self.nodes]
+                return (
+                    has_streams
+                    and all(each.get("leader") for each in metas)
+                    and (led or not self.replicas)
                 )
 
         await eventually(is_whole, 120)
 
     async def leader_of(self, stream):
         for node in self.nodes:
-            found = await self._monitor(node, "jsz?accounts=true&streams=true")
-            details = [
-                each
-                for a in found.get("account_details", ())
-                for each in a.get("stream_detail", ())
-            ]
-            if any(
-                e["name"] == stream and e["cluster"].get("leader") == node.name for e in details
-            ):
+            if any(each["name"] == stream for each in await self._led_by(node)):
                 return node
         return None
+
+    async def _led_by(self, node):
+        accounts = (await self._monitor(node, "jsz?streams=true")).get("account_details", ())
+        streams = [each for account in accounts for each in account.get("stream_detail", ())]
+        return [each for each in streams if each["cluster"].get("leader") == node.name]
 
     async def _monitor(self, node, path):
         async with self.http.get(f"http://127.0.0.1:{node.monitor_port}/{path}") as response:

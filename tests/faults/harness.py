@@ -46,6 +46,7 @@ async def run_harness(folder, seed, requests, faults, bug="", say=lambda _: None
             say("Settled.")
             report.problems += await check(cluster, provider, platform, report.figures)
             report.figures["faults"] = dict(troubles.done)
+            report.figures["kills that met their write"] = troubles.sprung
         finally:
             reading.cancel()
             await platform.nats.close()
@@ -79,8 +80,9 @@ async def load(platform, troubles, requests, faults, say):
     """The faults are spread over the requests, and the load lasts until the last is mended."""
 
     async def trouble():
+        # Between an answer and its charge, where no run may leave it to chance.
+        await troubles.kill_at_a_write("llm-router", '"request.completed"')
         async with asyncio.TaskGroup() as causing:
-            causing.create_task(troubles.kill_at_a_write("llm-router", "call_answered"))
             for number, fault in enumerate(itertools.islice(troubles.in_order(), faults)):
                 while platform.count < requests * number / faults:
                     await asyncio.sleep(0.1)

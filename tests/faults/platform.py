@@ -36,6 +36,9 @@ class Platform:
         self.workspaces = [
             Workspace(cluster.http, self._api, name=f"ws{n}") for n in range(WORKSPACES)
         ]
+        self.neighbour = Workspace(
+            cluster.http, self._api, name="noisy12"
+        )  # in the partition of ws1
 
     @property
     def count(self):
@@ -92,6 +95,10 @@ class Platform:
     async def keep_saying(self, goes_on):
         """In one channel, each message after the one before, so that their order can be checked."""
         while goes_on():
+            if len(self.said) % 200 == 20:  # a backlog, which the channel has to overtake
+                burst = [channel("x", conversationId=f"noise-{n}") for n in range(400)]
+                while not await self._try(self.neighbour.call("POST", "/events", burst)):
+                    await asyncio.sleep(0.2)
             await self.post(self.workspaces[1], channel(text := str(len(self.said))))
             self.said.append(text)
             await asyncio.sleep(0.2)
@@ -105,7 +112,7 @@ class Platform:
         text = f"{name} {TOOL}" if self._chance.random() < 0.15 else name
         question = direct(text, user, id=name, conversationId=conversation)
         await self.post(ws, question, 1 + (self._chance.random() < 0.05))
-        self.questions[name] = ws.name
+        self.questions[name] = text
         return name
 
     async def speak(self, ws, user):

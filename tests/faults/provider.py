@@ -19,6 +19,7 @@ class Provider:
         self.trouble = None  # or "fail", "stall" or "throttle"
         self.tokens = []  # of each answer, by the number that it is signed with
         self.asked_at = defaultdict(list)  # by the id of a question or a chunk
+        self.costs = defaultdict(list)  # by question, and under None those of extractions
         self.delay_s = 0.02
         self._chance = random.Random(seed)
 
@@ -27,8 +28,8 @@ class Provider:
         system, *_, last = (each.get("content") or "" for each in body["messages"])
         is_extraction = system.startswith("You keep an employee")
         asked = [each["content"] for each in body["messages"] if each["role"] == "user"][-1]
-        if not is_extraction and (named := re.findall(r"\bq\d+", asked)):
-            self.asked_at[named[-1]].append(time.monotonic())
+        if question := None if is_extraction else re.findall(r"\bq\d+", asked)[-1]:
+            self.asked_at[question].append(time.monotonic())
         if (refusal := await self._meet_trouble(request)) is not None:
             return refusal
 
@@ -41,6 +42,7 @@ class Provider:
         }
         message = {"content": (signature := f"answer {len(self.tokens)}.")}
         self.tokens.append(sum(usage.values()))
+        self.costs[question].append(self.tokens[-1])
         if is_extraction:
             message = {"content": json.dumps({"summary": "Asks a lot."})}
         elif last.endswith(TOOL) and body.get("tools"):

@@ -23,7 +23,7 @@ TRAPS = {
 
 class Troubles:
     def __init__(self, cluster, provider, seed):
-        self.done = Counter()
+        self.done, self.sprung = Counter(), 0
         self._cluster, self._provider, self._chance = cluster, provider, random.Random(seed)
         self._in_trouble = set()
         self._nats, self._postgres, self._providers = (asyncio.Lock() for _ in range(3))
@@ -54,7 +54,8 @@ class Troubles:
                 return not replica.is_alive
 
             with suppress(TimeoutError):
-                await eventually(is_dead, 8)
+                await eventually(is_dead, 30 if role else 8)
+                self.sprung += 1
             await replica.stop()
 
     async def pause(self):

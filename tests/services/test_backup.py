@@ -31,11 +31,12 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
     await ws.publish(waiting := direct("Still in the inbox", "cat"))
     assert (await site.run("backup", file)).status == 0
     assert stat.S_IMODE((tmp_path / "backup.zip").stat().st_mode) == 0o600
-    assert "holds data" in (await site.run("restore", file)).err
 
-    await site.start()
+    replica = await site.start()
     await ws.apply(event("user.erased", userId="bob"))
-    (erasures := tmp_path / "erasures.jsonl").write_text((await site.run("erasures")).out)
+    (erasures := tmp_path / "erasures.jsonl").write_text((await site.run("erasures")).out, "utf-16")
+    await replica.stop()
+    assert "holds data" in (await site.run("restore", file)).err
 
     empty = {"DATA_DIR": tmp_path / "empty", "SERVER_SECRET": SECRET}
     assert "master-key" in (await run("restore", file, **empty)).err
@@ -45,6 +46,8 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
     data[200] ^= 1
     (damaged := tmp_path / "damaged.zip").write_bytes(data)
     assert "is damaged" in (await run("restore", str(damaged), **empty)).err
+    assert "readable" in (await run("restore", file, **empty)).out
+    del empty["MASTER_KEY"]  # it is kept, and a second run goes on from the first
     restored = await run("restore", file, "--erasures", str(erasures), **empty)
     assert (restored.status, "applied again: 1." in restored.out) == (0, True), restored.err
 

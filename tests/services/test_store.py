@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import aclosing
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 from nats.js.errors import APIError
@@ -12,7 +13,10 @@ from domain.errors import Refusal, SetupError, Unavailable
 from domain.ledger.events import TokensPurchased
 from services.store.consumer import exclusive_consumer
 from services.store.feed import follow
+from services.store.leases import EVICT_AFTER_S, holder_prefix, with_lease
 from services.store.topology import apply_streams
+from services.telemetry import keep_running
+from tests.support.processes import eventually
 
 LEDGER = Address("acme")
 
@@ -118,3 +122,24 @@ async def test_a_reader_notices_a_delivery_that_went_elsewhere(site):
         await elsewhere.next_msg()
         with pytest.raises(Unavailable, match="out of order"):
             await anext(batches)
+
+
+async def test_a_lease_is_taken_from_a_holder_that_is_gone_and_from_no_other(site):
+    broker, subject = (await site.open_store()).broker, "work.test"
+    for_good = {"durable_name": f"{holder_prefix('lease', subject)}-gone", "ack_policy": "explicit"}
+    await site.nats.jsm().add_consumer("WORK", **for_good, filter_subject=subject)
+    holders = []
+
+    async def hold(consumer):
+        holders.append(consumer.name)
+        async for _ in consumer.batches(1):
+            pass
+
+    contend = partial(with_lease, broker, "WORK", "lease", subject, hold)
+    contending = asyncio.gather(*(keep_running("Contending", contend) for _ in range(2)))
+    await eventually(lambda: asyncio.sleep(0, holders))
+    await asyncio.sleep(EVICT_AFTER_S + 1.5)
+    assert [each.name for each in await site.nats.jsm().consumers_info("WORK")] == holders
+    assert len(holders) == 1
+    contending.cancel()
+    await asyncio.wait([contending])

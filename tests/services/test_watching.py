@@ -7,6 +7,7 @@ import signal
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import eventually
+from tests.support.servers import pgbouncer
 from tests.support.standin import error
 from tests.support.workspace import direct, event
 
@@ -68,8 +69,12 @@ async def test_a_replica_tells_what_it_has_done_and_when_it_cannot_work(site):
     assert (await ws.call("GET", "/healthz", token="", via=worker)).status == 200
 
 
-async def test_event_routers_share_the_partitions_and_take_over_from_one_that_leaves(site):
-    first, second = await asyncio.gather(site.start(), site.start(MODE="event-router"))
+async def test_event_routers_share_the_partitions_and_take_over_from_one_that_cannot_work(site):
+    bouncer, through_it = pgbouncer(site.folder, site.variables["DATABASE_URL"])
+    assert await bouncer.start()
+    first, second = await asyncio.gather(
+        site.start(), site.start(MODE="event-router", DATABASE_URL=through_it)
+    )
     workspaces = [site.workspace() for _ in range(24)]
 
     async def applied_by_each():
@@ -84,6 +89,19 @@ async def test_event_routers_share_the_partitions_and_take_over_from_one_that_le
         before, after = await applied_by_each(), await applied_by_each()
         return all(now > then for now, then in zip(after, before, strict=True))
 
-    await eventually(do_both_work)
-    assert await second.stop() == 0
+    try:
+        await eventually(do_both_work)
+    finally:
+        await bouncer.stop()
     await asyncio.gather(*(ws.apply(event("settings.changed"), via=first) for ws in workspaces))
+    assert await second.stop() == 0
+
+
+async def test_a_cancellation_that_meets_an_answer_from_nats_is_not_lost(shared_site):
+    broker = (await shared_site.open_store()).broker
+    asking = asyncio.create_task(broker.api("INFO"))
+    while not (waiting := list(broker.client._resp_map.values())):
+        await asyncio.sleep(0)
+    waiting[0].add_done_callback(lambda _: asking.cancel())
+    await asyncio.wait([asking])
+    assert asking.cancelled()
