@@ -20,9 +20,9 @@ REPLICA = (sys.executable, "-P", "-m", "tests.faults.replica")
 MAX_OUTPUT_TOKENS = 100
 
 
-def registry(provider, **keys):
+def registry(provider, slots, **keys):
     serves = {"low": {"model": "m", "capabilities": {"maxOutputTokens": MAX_OUTPUT_TOKENS}}}
-    entry = {"id": provider, "provider": provider, "serves": serves, "concurrency": 32} | keys
+    entry = {"id": provider, "provider": provider, "serves": serves, "concurrency": slots} | keys
     return {"models": {"low": {"tokenMultiplier": "1.1"}}, "providers": [entry]}
 
 
@@ -43,15 +43,21 @@ class Cluster:
     async def start_postgres(self):
         self.database = await self.postgres.enter_async_context(private_postgres(self.folder))
 
-    async def start(self, provider_url, bug):
+    async def start(self, provider_url, slots, bug):
         await asyncio.gather(self.start_postgres(), self._start_nats())
         bouncer, database_url = pgbouncer(self.folder, self.database.url)
         self.others.append(bouncer)
         assert await bouncer.start(), bouncer.log.read_text()
 
         direct = {"endpoint": provider_url, "timeoutSeconds": 20, "stallSeconds": 3}
-        main = {"llm": registry("openai", **direct), "asr": registry("worker", timeoutSeconds=20)}
-        for name, config in (("main", main), ("client", {"asr": registry("openai", **direct)})):
+        main = {
+            "llm": registry("openai", slots, **direct),
+            "asr": registry("worker", slots, timeoutSeconds=20),
+        }
+        for name, config in (
+            ("main", main),
+            ("client", {"asr": registry("openai", slots, **direct)}),
+        ):
             (self.folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
         self.variables = {
             "NATS_URL": self.urls("letopis"),
@@ -135,11 +141,11 @@ class Cluster:
 
 
 @asynccontextmanager
-async def open_cluster(folder, provider_url, bug=""):
+async def open_cluster(folder, provider_url, slots, bug=""):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
         cluster = Cluster(folder, http)
         try:
-            await cluster.start(provider_url, bug)
+            await cluster.start(provider_url, slots, bug)
             yield cluster
         finally:
             await asyncio.gather(*(each.stop() for each in cluster.processes))

@@ -14,7 +14,6 @@ from tests.faults.provider import serve_provider
 from tests.faults.troubles import Troubles
 from tests.support.processes import eventually
 
-USERS_AT_ONCE = 48
 RESUMES_WITHIN_S = 15
 SETTLES_WITHIN_S = 180
 
@@ -26,9 +25,12 @@ class Report:
     figures: dict = field(default_factory=dict)
 
 
-async def run_harness(folder, seed, requests, faults, bug="", say=lambda _: None):
+async def run_harness(folder, seed, requests, faults, users=48, bug="", say=lambda _: None):
     report = Report(seed)
-    async with serve_provider(seed) as provider, open_cluster(folder, provider.url, bug) as cluster:
+    async with (
+        serve_provider(seed) as provider,
+        open_cluster(folder, provider.url, users, bug) as cluster,
+    ):
         platform, troubles = Platform(cluster, seed), Troubles(cluster, provider, seed)
         await platform.connect()
         reading = asyncio.create_task(platform.read_outbox())
@@ -40,7 +42,7 @@ async def run_harness(folder, seed, requests, faults, bug="", say=lambda _: None
             if resumed_s > RESUMES_WITHIN_S:
                 report.problems.append(f"work resumed after {resumed_s} seconds")
             began = time.monotonic()
-            await load(platform, troubles, requests, faults, say)
+            await load(platform, troubles, requests, faults, users, say)
             report.figures["load, s"] = round(time.monotonic() - began)
             report.problems += await settle(cluster, platform)
             say("Settled.")
@@ -76,7 +78,7 @@ async def time_takeover(cluster, provider, platform):
     return round(resumed_at - killed_at, 1)
 
 
-async def load(platform, troubles, requests, faults, say):
+async def load(platform, troubles, requests, faults, users, say):
     """The faults are spread over the requests, and the load lasts until the last is mended."""
 
     async def trouble():
@@ -97,7 +99,7 @@ async def load(platform, troubles, requests, faults, say):
             return platform.count < requests or not troubling.done()
 
         tasks.create_task(platform.keep_saying(goes_on))
-        for _ in range(USERS_AT_ONCE):
+        for _ in range(users):
             tasks.create_task(platform.act(goes_on))
 
 

@@ -79,13 +79,16 @@ class Platform:
         while goes_on():
             ws, user = self._chance.choice(self.workspaces), f"user-{self._chance.randrange(200)}"
             conversation, speaks = f"dm-{next(self._numbers)}", self._chance.random() < 0.15
+            ran_out = False
             for _ in range(TURNS):
                 request_id = await (
                     self.speak(ws, user) if speaks else self.ask(ws, user, conversation)
                 )
                 if request_id:
                     await self.until_ended(request_id, 15)
-            if ws is self.workspaces[TIGHT] and self._chance.random() < 0.7:
+                endings = self.received.get(request_id, ())
+                ran_out |= not request_id or any(b"tokens_exhausted" in each for each in endings)
+            if ran_out:
                 tokens = self._chance.randrange(2000, 12_000)
                 await self.post(
                     ws, event("tokens.purchased", tokens=tokens), self._chance.randint(1, 2)
