@@ -18,8 +18,12 @@ MEETINGS = Table(
     Minutes,
     minutes.keys_of,
     minutes.evolve,
-    columns={"due_at": ("timestamptz", lambda row: row.summary_due_at)},
-    indexes=["(due_at) WHERE due_at IS NOT NULL"],
+    columns={
+        "position": ("bigint", lambda row: row.position),
+        "people": ('text[] COLLATE "C"', lambda row: row.people),
+        "due_at": ("timestamptz", lambda row: row.summary_due_at),
+    },
+    indexes=["(workspace, position)", "USING gin (people)", "(due_at) WHERE due_at IS NOT NULL"],
 )
 SEGMENTS = Table(
     "segments",
@@ -28,7 +32,6 @@ SEGMENTS = Table(
     segments.evolve,
     columns={
         "meeting_id": ('text COLLATE "C"', lambda row: row.meeting_id),
-        "user_id": ('text COLLATE "C"', lambda row: row.user_id),
         "start_ms": ("bigint", lambda row: row.order[0]),
         "position": ("bigint", lambda row: row.position),
         "is_silent": ("boolean", lambda row: row.status == "silent"),
@@ -58,13 +61,6 @@ async def spoken_pages(
     while page := await spoken_from(database, meeting, order, PAGE):
         yield page
         order = page[-1].order[0], page[-1].position + 1
-
-
-async def took_part(database: Database, meeting: Address, row: Minutes, user_id: str) -> bool:
-    if user_id in row.meeting.details.participants:
-        return True
-    clauses = f"{_OF_MEETING} AND user_id = %(user)s ORDER BY start_ms LIMIT 1"
-    return bool(await SEGMENTS.select(database, clauses, **meeting._asdict(), user=user_id))
 
 
 async def spoken_bytes(database: Database, meeting: Address) -> int:

@@ -1,10 +1,15 @@
 """The messages of every conversation."""
 
+from typing import get_args
+
 import msgspec
 
 from domain.base import Address, Event, Recorded
+from domain.claims import message_key
 from domain.conversation import transcript
+from domain.conversation.events import Role
 from domain.conversation.transcript import Message, MessageKey
+from projections.claims import CLAIMS
 from projections.database import Database
 from projections.rows import Page, Paging, escape
 from projections.table import Table
@@ -55,11 +60,45 @@ MESSAGES = Table(
 
 
 async def list_messages(
-    database: Database, workspace: str, conversation_id: str, thread_id: str | None, paging: Paging
+    database: Database,
+    workspace: str,
+    conversation_id: str,
+    thread_id: str | None,
+    paging: Paging,
+    *,
+    newest_first: bool = False,
+    top_level: bool = False,
 ) -> Page[Message]:
     column, value = _scope(conversation_id, thread_id)
     filters = {"size >": 0, f"{column} =": value}
-    return await MESSAGES.page(database, workspace, filters, paging, newest_first=False)
+    if top_level:  # as an expression, which leaves the conversation's index the only choice
+        filters["thread || '' ="] = thread_key(conversation_id, None)
+    return await MESSAGES.page(database, workspace, filters, paging, newest_first=newest_first)
+
+
+async def turn_of(
+    database: Database, workspace: str, conversation_id: str, message_id: str
+) -> list[Message]:
+    """A user's message and the reply to it, by the platform's id for either."""
+    claim = await CLAIMS.get(database, workspace, message_key(conversation_id, message_id))
+    if not (claim and claim.message):
+        return []
+    keys = [MessageKey(claim.message.turn_id, role) for role in get_args(Role)]
+    found = [
+        await MESSAGES.get(database, workspace, message_row_key(conversation_id, k)) for k in keys
+    ]
+    return [message for message in found if message]
+
+
+async def thread_sizes(
+    database: Database, workspace: str, conversation_id: str, root_ids: list[str]
+) -> dict[str, int]:
+    sql = f"""SELECT (SELECT count(*) FROM {database.schema}.messages
+            WHERE workspace = %(workspace)s AND thread = name AND size > 0)
+        FROM unnest(%(threads)s::text[]) WITH ORDINALITY AS given (name, place) ORDER BY place"""
+    threads = escape([thread_key(conversation_id, each) for each in root_ids])
+    found = await database.fetch(sql, {"workspace": workspace, "threads": threads})
+    return {root_id: size for root_id, (size,) in zip(root_ids, found, strict=True)}
 
 
 async def written_bytes(

@@ -49,6 +49,8 @@ REQUESTS = Table(
     indexes=[
         "(workspace, position)",
         "(workspace, user_id, position)",
+        "(workspace, kind, position)",
+        "(workspace, created_at, position)",
         "(workspace, status, position) WHERE status <> 'done'",
         "(deadline) WHERE status = 'processing'",
     ],

@@ -76,22 +76,31 @@ class Projection(ABC, Generic[Row]):
         paging: Paging,
         *,
         newest_first: bool = True,
+        by: str | None = None,
     ) -> Page[Row]:
-        """Rows by their `position` column. A filter such as `"at >=": None` is left out."""
+        """Rows by their `position` column, or first `by` another.
+
+        A filter such as `"at >=": None` is left out.
+        """
         after, direction = ("<", "DESC") if newest_first else (">", "ASC")
-        tests = {"workspace =": workspace, f"position {after}": paging.cursor, **filters}
-        given = {test: value for test, value in tests.items() if value is not None}
-        where = " AND ".join(f"{test} %(p{index})s" for index, test in enumerate(given))
+        table, columns = f"{database.schema}.{self.name}", [*filter(None, [by]), "position"]
+        keys, order = ", ".join(columns), ", ".join(f"{name} {direction}" for name in columns)
+        given = {
+            test: v for test, v in {"workspace =": workspace, **filters}.items() if v is not None
+        }
+        tests = [f"{test} (%(p{index})s)" for index, test in enumerate(given)]
         params = {f"p{index}": escape(value) for index, value in enumerate(given.values())}
+        if paging.cursor is not None:
+            its_keys = f"SELECT {keys} FROM {table} WHERE {tests[0]} AND position = %(cursor)s"
+            tests.append(f"({keys}) {after} ({its_keys if by else '%(cursor)s'})")
         found = await database.fetch(
-            f"""SELECT position, CASE WHEN
-                    sum(octet_length(body)) OVER (ORDER BY position {direction})
+            f"""SELECT position, CASE WHEN sum(octet_length(body)) OVER (ORDER BY {order})
                     - octet_length(body) < {PAGE_BYTES} THEN body END
-                FROM (SELECT position, body FROM {database.schema}.{self.name}
-                      WHERE {where} AND position IS NOT NULL
-                      ORDER BY position {direction} LIMIT {paging.limit + 1}) AS page
-                ORDER BY position {direction}""",
-            params,
+                FROM (SELECT {keys}, body FROM {table}
+                      WHERE {" AND ".join(tests)} AND position IS NOT NULL
+                      ORDER BY {order} LIMIT {paging.limit + 1}) AS page
+                ORDER BY {order}""",
+            params | {"cursor": paging.cursor},
         )
         shown = [row for row in found[: paging.limit] if row[1] is not None]
         cursor = shown[-1][0] if len(found) > len(shown) else None

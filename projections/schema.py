@@ -10,6 +10,7 @@ from psycopg.errors import DuplicateSchema, InsufficientPrivilege, UniqueViolati
 
 from domain.errors import SetupError
 from projections.backlogs import BACKLOGS
+from projections.chats import CHATS
 from projections.claims import CLAIMS
 from projections.database import Database, Pool
 from projections.directory import DEPARTMENTS, EMPLOYEES, ERASURES, SPACES
@@ -31,6 +32,7 @@ TABLES_BY_STREAM: dict[str, list[Projection[Any]]] = {
     "LOG": [
         CLAIMS,
         MESSAGES,
+        CHATS,
         REQUESTS,
         SUMMARIES,
         SPACES,

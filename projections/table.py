@@ -7,7 +7,7 @@ import msgspec
 
 from domain.base import Event, Recorded
 from projections.database import Connection, Database
-from projections.rows import Projection, Row, escape
+from projections.rows import Projection, Row, escape, unescape
 
 Columns = Mapping[str, tuple[str, Callable[[Row], object]]]
 Key = tuple[str, object]  # a workspace, and a row's escaped key
@@ -82,6 +82,13 @@ class Table(Projection[Row]):
     async def get(self, database: Database, workspace: str, key: str = "") -> Row | None:
         where = "WHERE workspace = %(workspace)s AND key = %(key)s"
         return next(iter(await self.select(database, where, workspace=workspace, key=key)), None)
+
+    async def get_all(
+        self, database: Database, workspace: str, keys: Iterable[str]
+    ) -> dict[str, Row]:
+        pairs = _json([(workspace, escape(key)) for key in set(keys)])
+        found = await database.fetch(self.lookup(database.schema), {"keys": pairs})
+        return {unescape(key): self.decode(body) for _, key, body in found}
 
     async def get_with_sequence(
         self, database: Database, workspace: str, key: str

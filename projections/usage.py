@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
-from domain.base import Value
 from domain.ledger.state import END_OF_TIME, EPOCH
+from domain.ledger.usage import UsageGroup
 from projections.database import Database
 from projections.entries import COLUMN_OF, MEASURES, Dimension
 from projections.rows import Page, Paging, escape, unescape
@@ -14,15 +14,6 @@ from projections.windows import first_position
 
 Grouping = Literal["day", Dimension]
 _DAY = "to_char(at AT TIME ZONE 'UTC', 'YYYY-MM-DD')"
-
-
-class UsageGroup(Value, frozen=True):
-    key: str | None
-    charges: int
-    prompt_tokens: int
-    completion_tokens: int
-    billed_tokens: int
-    refunded_tokens: int
 
 
 def pieces(
@@ -51,8 +42,10 @@ async def list_usage(
     user_id: str | None,
     period: tuple[datetime | None, datetime | None],
     paging: Paging,
+    *,
+    largest_first: bool = False,
 ) -> Page[UsageGroup]:
-    """By key. The totals know one dimension at a time, so one user's come from their entries."""
+    """The totals know one dimension at a time, so one user's come from their entries."""
     schema, measures, offset = database.schema, ", ".join(MEASURES), paging.cursor or 0
     dimension: Dimension = "reason" if grouping == "day" else grouping
     params = {"workspace": workspace, "user": escape(user_id)}
@@ -77,7 +70,8 @@ async def list_usage(
     found = await database.fetch(
         f"""SELECT {_DAY if grouping == "day" else "value"}, {SUMS}
             FROM ({" UNION ALL ".join(parts)}) AS parts
-            GROUP BY 1 ORDER BY 1 OFFSET {offset} LIMIT {paging.limit + 1}""",
+            GROUP BY 1 ORDER BY {"billed_tokens DESC," * largest_first} 1
+            OFFSET {offset} LIMIT {paging.limit + 1}""",
         params,
     )
     groups = [UsageGroup(unescape(key) or None, *map(int, sums)) for key, *sums in found]

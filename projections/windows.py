@@ -93,6 +93,13 @@ async def ledger_before(database: Database, workspace: str, time: datetime) -> L
     return reduce(state.evolve, rest, ledger)
 
 
+async def position_before(database: Database, workspace: str, time: datetime) -> int:
+    """Of the last entry before it, or 0."""
+    sql = f"""SELECT coalesce(max(position), 0) FROM {database.schema}.entries
+        WHERE workspace = %(workspace)s AND position < {first_position(database.schema, "time")}"""
+    return int((await database.fetch(sql, {"workspace": workspace, "time": time}))[0][0])
+
+
 async def first_window(database: Database, workspace: str) -> Window | None:
     """It is opened by the first entry, or just after a subscription."""
     clauses = "WHERE workspace = %(workspace)s ORDER BY position LIMIT 2"

@@ -1,7 +1,10 @@
+from contextlib import AsyncExitStack
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from services.local_servers.postgres import private_postgres
+from tests.support.browser import Visitor, open_browser
 from tests.support.site import open_site
 
 settings.register_profile(
@@ -44,6 +47,29 @@ def ws(shared_site):
 def standin(shared_site):
     yield shared_site.standin
     shared_site.standin.respond = None
+
+
+@pytest.fixture(scope="session")
+async def browser():
+    async with open_browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+async def visit(browser):
+    """Makes a visitor of a workspace's console, who is signed in if they have a name."""
+    visitors = []
+
+    async def visit(ws, user=None, *permissions, **options):
+        context = await stack.enter_async_context(await browser.new_context(**options))
+        visitors.append(visitor := Visitor(await context.new_page(), ws.url))
+        if user:
+            await visitor.sign_in(ws.token(user, *permissions))
+        return visitor
+
+    async with AsyncExitStack() as stack:
+        yield visit
+    assert not [fault for visitor in visitors for fault in visitor.faults]
 
 
 def pytest_collection_modifyitems(items):

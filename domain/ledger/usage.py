@@ -45,3 +45,14 @@ def affordable(billed_tokens: int, multiplier: Decimal) -> int:
 def fewest_billed(text_bytes: int, multiplier: Decimal) -> int:
     """The least that a call with this much text could cost."""
     return billed(text_bytes and text_bytes // MOST_BYTES_PER_TOKEN + LEAST_CALL_TOKENS, multiplier)
+
+
+class UsageGroup(Value, frozen=True):
+    """The totals of a day, a user, a level or the like."""
+
+    key: str | None
+    charges: int
+    prompt_tokens: int
+    completion_tokens: int
+    billed_tokens: int
+    refunded_tokens: int

@@ -14,13 +14,20 @@ from domain.meetings.segments import is_transcription
 
 class Minutes(Value, frozen=True):
     meeting_id: str
+    position: int  # of its first event
     meeting: Meeting = Meeting()
+    speakers: tuple[str, ...] = ()
     pending: int = 0
     last_chunk_at: datetime | None = None  # when it came or ended
     heard_through: int = 0  # the position of the last words
     # Its own summaries alone: one that a user has asked for is in their language, and theirs.
     summary_request_id: str | None = None
     document_id: str | None = None  # of that, or of an earlier one until that is done
+
+    @property
+    def people(self) -> list[str]:
+        """Whoever has been named, or has spoken, has taken part."""
+        return list(dict.fromkeys([*self.meeting.details.participants, *self.speakers]))
 
     @property
     def owes_summary(self) -> bool:
@@ -45,12 +52,14 @@ def keys_of(recorded: Recorded[Event]) -> list[str]:
 
 def evolve(minutes: Minutes | None, recorded: Recorded[Event]) -> Minutes | None:
     if isinstance(event := recorded.event, MeetingEvent):
-        minutes = minutes or Minutes(recorded.address.key)
+        minutes = minutes or Minutes(recorded.address.key, recorded.position)
         return replace(minutes, meeting=meetings.evolve(minutes.meeting, event))
     if minutes is None:
         return None
     match event:
-        case RequestAccepted(question=Question(chunk=Chunk())):
+        case RequestAccepted(question=Question(chunk=Chunk(), user_id=speaker)):
+            if speaker not in minutes.speakers:
+                minutes = replace(minutes, speakers=(*minutes.speakers, speaker))
             return replace(minutes, pending=minutes.pending + 1, last_chunk_at=event.at)
         case RequestAccepted(question=Question(is_automatic=True)):
             return replace(minutes, summary_request_id=event.question.request_id)

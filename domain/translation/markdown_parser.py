@@ -39,7 +39,7 @@ class _Blocks(list[Parsed]):
         super().append(token)
 
 
-def _bound(state: StateCore) -> None:
+def bound(state: StateCore) -> None:
     if state.src.count("\n") > MAX_LINES or state.src.count("[") > MAX_BRACKETS:
         raise _too_large(f"{MAX_LINES} lines, and {MAX_BRACKETS} of `[`")
     state.tokens = _Blocks()
@@ -93,7 +93,7 @@ class _Parser(MarkdownIt):
     def __init__(self) -> None:
         super().__init__("js-default", {"html": True, "maxNesting": MAX_DEPTH})
         self.disable("text_join")  # so that escapes and entities keep their spelling
-        self.core.ruler.before("block", "bound", _bound)
+        self.core.ruler.before("block", "bound", bound)
         self.block.ruler.at("reference", _reference)
         self.inline.ruler.after("text", "extension", _noting_its_source(_extension))
         for name, rule in {

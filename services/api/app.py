@@ -11,6 +11,7 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from domain.errors import Refusal
 from services.api import (
+    auditing,
     billing,
     conversations,
     directory,
@@ -20,6 +21,7 @@ from services.api import (
     gauges,
     health,
     ledger,
+    names,
     requests,
     stream,
     summaries,
@@ -28,7 +30,7 @@ from services.api import (
 )
 from services.api.errors import on_exception
 from services.api.meetings import connecting, ingest
-from services.api.meetings.reading import get_meeting
+from services.api.meetings.reading import get_meeting, list_meetings
 from services.api.openai import completions, models
 from services.api.openapi import openapi_config
 from services.api.profiles import patching, reading
@@ -69,6 +71,7 @@ def create_app(backend: Backend) -> ASGIApp:
             completions.post_completion,
             models.list_models,
             models.get_model,
+            conversations.list_chats,
             conversations.get_messages,
             billing.get_window,
             billing.list_windows,
@@ -76,6 +79,9 @@ def create_app(backend: Backend) -> ASGIApp:
             billing.get_charge,
             billing.get_usage,
             ledger.get_ledger,
+            auditing.post_verification,
+            auditing.get_statement,
+            names.get_names,
             directory.get_levels,
             directory.get_asr_levels,
             directory.get_settings,
@@ -87,6 +93,7 @@ def create_app(backend: Backend) -> ASGIApp:
             connecting.post_connect,
             connecting.post_disconnect,
             ingest.post_chunk,
+            list_meetings,
             get_meeting,
             gauges.get_metrics,
             summaries.post_summary,

@@ -1,20 +1,22 @@
 """The routes of windows, charges and usage."""
 
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import unquote
 
 from litestar import get
-from litestar.params import FromPath, QueryParameter
+from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec.structs import replace
 
 from domain.errors import Refusal
 from domain.ledger import plans
 from domain.ledger.events import Charged, LedgerEvent, WindowClosed
 from domain.ledger.state import END_OF_TIME, EPOCH, Ledger, standing_at_close
+from domain.ledger.usage import UsageGroup
 from domain.ledger.windows import Standing
 from projections.charges import charges_of, find_charge, list_charges
-from projections.usage import Grouping, UsageGroup, list_usage
+from projections.rows import Page, Paging
+from projections.usage import Grouping, list_usage
 from projections.windows import CLOSED_WINDOWS, LEDGERS, first_window, ledger_before
 from services.api.session import (
     At,
@@ -53,15 +55,18 @@ async def list_windows(
     session: Session, limit: Limit = 50, cursor: Cursor = None
 ) -> Items[Standing]:
     """Past windows as they closed, newest first."""
+    page = await closed_windows(session, paging(limit, cursor))
+    return items([standing_at_close(each) for each in page.items], page.next)
+
+
+async def closed_windows(session: Session, wanted: Paging) -> Page[WindowClosed]:
     _, unwritten = await _ledger_at(session, session.backend.config.billing.moment())
-    wanted = paging(limit, cursor)
     page = await CLOSED_WINDOWS.page(session.store.database, session.workspace, {}, wanted)
     # Time may have closed a window that no entry has recorded as closed yet.
-    just_closed = [each for each in unwritten if isinstance(each, WindowClosed) and not cursor]
+    just_closed = [e for e in unwritten if isinstance(e, WindowClosed) and wanted.cursor is None]
     closed = list({each.window.number: each for each in (*just_closed, *page.items)}.values())
-    has_more = page.next is not None or len(closed) > limit
-    shown = [standing_at_close(each) for each in closed[:limit]]
-    return items(shown, closed[limit - 1].window.number if has_more else None)
+    shown, has_more = closed[: wanted.limit], page.next is not None or len(closed) > wanted.limit
+    return Page(shown, shown[-1].window.number if has_more else None)
 
 
 @get("/api/v1/charges")
@@ -105,13 +110,14 @@ async def get_charge(session: Session, id: FromPath[str]) -> Charge:
 async def get_usage(
     session: Session,
     grouping: Annotated[Grouping, QueryParameter(name="groupBy")] = "day",
+    order: FromQuery[Literal["key", "billed"]] = "key",
     user_id: UserFilter = None,
     start: From = None,
     end: To = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Items[UsageGroup]:
-    """Totals of charges and refunds, by key. Days are UTC's."""
+    """Totals of charges and refunds, by key or with the most billed first. Days are UTC's."""
     page = await list_usage(
         await session.store.current_projections(),
         session.workspace,
@@ -119,6 +125,7 @@ async def get_usage(
         session.user_filter(user_id),
         period(start, end),
         paging(limit, cursor),
+        largest_first=order == "billed",
     )
     return items(page.items, page.next)
 

@@ -1,5 +1,6 @@
-"""The route of messages."""
+"""The routes of direct chats and of messages."""
 
+import asyncio
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -11,9 +12,30 @@ from domain.conversation import transcript
 from domain.conversation.work import Proposal
 from domain.dialogue.materials import Attachment
 from domain.errors import Refusal
-from projections.messages import list_messages
-from services.api.session import Cursor, Limit, Session, items, paging
-from services.contracts.resources import Items, Message
+from projections.chats import CHATS, ChatRow
+from projections.messages import list_messages, thread_sizes, turn_of
+from projections.rows import Page, Paging
+from services.api.session import Cursor, Limit, Order, Session, items, paging
+from services.contracts.resources import Chat, Items, Message, excerpt
+
+
+@get("/api/v1/conversations")
+async def list_chats(session: Session, limit: Limit = 50, cursor: Cursor = None) -> Items[Chat]:
+    """The caller's own direct chats, the last written to first."""
+    database, own = await session.store.current_projections(), {"user_id =": session.caller.user_id}
+    page = await CHATS.page(database, session.workspace, own, paging(limit, cursor))
+    chats = await asyncio.gather(*(_titled(session, row) for row in page.items))
+    return items([chat for chat in chats if chat], page.next)
+
+
+async def _titled(session: Session, row: ChatRow) -> Chat | None:
+    """By its first message or, where that went with an erasure, its last."""
+    store, place = session.store, (session.workspace, row.conversation_id, None)
+    for is_last in (False, True):
+        page = await list_messages(store.database, *place, Paging(1, None), newest_first=is_last)
+        if page.items and await store.keyring.can_open(text := page.items[0].text):
+            return Chat(row.conversation_id, excerpt(await store.keyring.open(text)), row.at)
+    return None
 
 
 @get("/api/v1/conversations/{id:str}/messages")
@@ -21,32 +43,51 @@ async def get_messages(
     session: Session,
     id: FromPath[str],
     thread_id: Annotated[str | None, QueryParameter(name="threadId")] = None,
+    top_level: Annotated[bool, QueryParameter(name="topLevel")] = False,
+    message_id: Annotated[
+        str | None, QueryParameter(name="messageId", description="With its question or its reply")
+    ] = None,
+    order: Order = "oldest",
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Items[Message]:
-    """Messages and replies as edits and deletions left them, oldest first."""
-    store, workspace, caller = session.store, session.workspace, session.caller
-    conversation_id = unquote(id)
-    conversation = (await store.conversations.latest(Address(workspace, conversation_id))).state
+    """Messages and replies as edits and deletions left them."""
+    if sum(map(bool, (thread_id, top_level, message_id))) > 1:
+        raise Refusal("invalid_request", "Give only one of `threadId`, `topLevel` and `messageId`.")
+    store, address = session.store, Address(session.workspace, unquote(id))
+    conversation = (await store.conversations.latest(address)).state
     if not conversation.kind or not (
-        conversation.owner_id == caller.user_id or caller.has("platform")
+        conversation.owner_id == session.caller.user_id or session.caller.has("platform")
     ):
         raise Refusal("not_found", "There is no such conversation.")
-    database = await store.current_projections()
-    page = await list_messages(
-        database, workspace, conversation_id, thread_id, paging(limit, cursor)
-    )
+    database, is_reversed = await store.current_projections(), order == "newest"
+    if message_id:
+        turn = await turn_of(database, *address, message_id)
+        page = Page(turn[::-1] if is_reversed else turn, None)
+    else:
+        page = await list_messages(
+            database,
+            *address,
+            thread_id,
+            paging(limit, cursor),
+            newest_first=is_reversed,
+            top_level=top_level,
+        )
     readable = [each for each in page.items if await store.keyring.can_open(each.text)]
-    return items([await _present(session, message) for message in readable], page.next)
+    roots = [each.message_id for each in readable if each.message_id and not each.thread_id]
+    sizes = await thread_sizes(database, *address, roots)
+    shown = [await _present(session, m, sizes.get(m.message_id or "", 0)) for m in readable]
+    return items(shown, page.next)
 
 
-async def _present(session: Session, message: transcript.Message) -> Message:
+async def _present(session: Session, message: transcript.Message, thread_size: int) -> Message:
     keyring = session.store.keyring
     proposals = await keyring.open_all(message.proposals, Proposal)
     return Message(
         message_id=message.message_id,
         request_id=message.request_id,
         thread_id=message.thread_id,
+        thread_size=thread_size,
         role=message.role,
         user_id=message.user_id,
         text=await keyring.open(message.text),

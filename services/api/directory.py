@@ -9,28 +9,34 @@ from litestar.params import QueryParameter
 
 from domain import space
 from domain.employee import Employee
-from domain.levels import Levels
 from domain.space import SpaceSettings
 from projections.directory import EMPLOYEES, SPACES
 from services.api.session import Session, UserInPath
 from services.contracts.resources import Level, Preferences, Settings
+from services.settings.config import Registry
 
 
 @get("/levels")
 async def get_levels(session: Session) -> list[Level]:
     """Every level, by `order`."""
-    return _shown(session.backend.levels)
+    return _shown(session.backend.config.llm)
 
 
 @get("/asr-levels")
 async def get_asr_levels(session: Session) -> list[Level]:
     """Every level of transcription, by `order`. Its multiplier is for each second."""
     asr = session.backend.config.asr
-    return _shown(asr.levels()) if asr else []
+    return _shown(asr) if asr else []
 
 
-def _shown(levels: Levels) -> list[Level]:
-    return [Level(e.id, e.order, e.label, float(e.token_multiplier)) for e in levels.in_order()]
+def _shown(registry: Registry) -> list[Level]:
+    def is_mock(level_id: str) -> bool:
+        return all(each.provider == "mock" for each in registry.serving(level_id))
+
+    return [
+        Level(each.id, each.order, each.label, float(each.token_multiplier), is_mock(each.id))
+        for each in registry.levels().in_order()
+    ]
 
 
 @get("/api/v1/settings")

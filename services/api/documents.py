@@ -11,7 +11,7 @@ from domain.conversation import steps
 from domain.conversation.request import Request
 from domain.errors import Refusal
 from projections.documents import DOCUMENTS
-from projections.meetings import MEETINGS, took_part
+from projections.meetings import MEETINGS
 from projections.requests import REQUESTS
 from services.api.session import Session
 from services.calls.endings import document_of
@@ -44,9 +44,8 @@ async def _may_read(session: Session, request: Request) -> bool:
         return True
     if (meeting_id := request.question.meeting_id) is None:
         return False
-    database, meeting = session.store.database, Address(session.workspace, meeting_id)
-    minutes = await MEETINGS.get(database, *meeting)
-    return bool(minutes and await took_part(database, meeting, minutes, session.caller.user_id))
+    minutes = await MEETINGS.get(session.store.database, session.workspace, meeting_id)
+    return bool(minutes and session.caller.user_id in minutes.people)
 
 
 async def _summary(session: Session, request: Request) -> DocumentCreated | None:

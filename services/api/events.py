@@ -1,7 +1,7 @@
 """POST /events."""
 
 from contextlib import ExitStack
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from litestar import Response, post
@@ -21,6 +21,8 @@ from services.store import inbox
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 MAX_EVENTS = 1000
+
+Until = Literal["accepted", "ended"]
 
 _JSON = msgspec.json.Decoder(msgspec.Raw)
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
@@ -43,6 +45,7 @@ async def post_events(
     request: HttpRequest,
     session: Session,
     wait: Annotated[bool, QueryParameter(description="Answer once the events are applied")] = False,
+    until: Annotated[Until, QueryParameter(description="With `wait`, for a question")] = "ended",
 ) -> Response[object]:
     """Takes one event, or an array of them in order. An array with a bad event stores none."""
     body = bytes(inbound.decode_json(_JSON, await read_body(request, MAX_BODY_BYTES)))
@@ -65,7 +68,7 @@ async def post_events(
         if not wait:
             return Response(Accepted(len(events)), status_code=202)
         results = [
-            await _result(session, event, ticket)
+            await _result(session, event, ticket, until)
             for (event, _), ticket in zip(events, tickets, strict=True)
         ]
 
@@ -112,8 +115,13 @@ def _admit(session: Session, data: bytes) -> InboundEvent:
     return event
 
 
-async def _result(session: Session, event: InboundEvent, ticket: Ticket) -> EventResult:
+async def _result(
+    session: Session, event: InboundEvent, ticket: Ticket, until: Until
+) -> EventResult:
     try:
+        if until == "accepted":
+            await session.backend.waiters.applied(ticket)
+            return EventResult(event.id, "applied")
         request = await session.backend.waiters.result(ticket)
     except Refusal as refusal:
         return EventResult(event.id, "failed", error=refusal.failure)

@@ -1,9 +1,10 @@
 """The routes of AIRequests."""
 
+from typing import Annotated
 from urllib.parse import unquote
 
 from litestar import get
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, QueryParameter
 
 from domain.conversation.events import RequestKind
 from domain.conversation.request import Request, Status
@@ -12,7 +13,7 @@ from domain.conversation.work import Proposal
 from domain.errors import Refusal
 from projections.requests import REQUESTS
 from services.api.session import (
-    OVERSEERS,
+    MOST_NAMED,
     Cursor,
     From,
     Limit,
@@ -24,11 +25,13 @@ from services.api.session import (
     period,
 )
 from services.contracts.resources import AIRequest, Items, Links, Reply
+from services.contracts.tokens import OVERSEERS
 
 
 @get("/api/v1/requests")
 async def list_requests(
     session: Session,
+    ids: Annotated[list[str] | None, QueryParameter(name="id", max_items=MOST_NAMED)] = None,
     user_id: UserFilter = None,
     status: FromQuery[Status | None] = None,
     kind: FromQuery[RequestKind | None] = None,
@@ -43,8 +46,9 @@ async def list_requests(
     page = await REQUESTS.page(
         await session.store.current_projections(),
         session.workspace,
-        filters | {"created_at >=": since, "created_at <": until},
+        filters | {"key = ANY": ids or None, "created_at >=": since, "created_at <": until},
         paging(limit, cursor),
+        by="created_at" if since or until else None,
     )
     return items([await present(session, row.request) for row in page.items], page.next)
 

@@ -1,7 +1,9 @@
 """Responses that are written as their request goes on, and that notice when the caller leaves."""
 
 import asyncio
+import io
 from collections.abc import Awaitable, Callable
+from typing import IO
 
 import msgspec
 from litestar.types import ASGIApp, Receive, Scope, Send
@@ -9,6 +11,7 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 from domain.errors import Failure, Refusal, Unavailable
 from services.api.errors import failure_of
 
+_PIECE_BYTES = 256 * 1024
 _EVENT_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-store"),
@@ -30,6 +33,15 @@ class Sender:
         await self._begin([(b"content-type", b"application/json"), length])
         await self._send({"type": "http.response.body", "body": body, "more_body": False})
 
+    async def file(self, file: IO[bytes], content_type: bytes) -> None:
+        length = (b"content-length", b"%d" % file.seek(0, io.SEEK_END))
+        await self._begin([(b"content-type", content_type), length])
+        file.seek(0)
+        while data := file.read(_PIECE_BYTES):
+            await self._send({"type": "http.response.body", "body": data, "more_body": True})
+            await asyncio.sleep(0)  # a quick reader would never let anything else run
+        await self._send({"type": "http.response.body", "body": b"", "more_body": False})
+
     async def events(self, data: bytes, *, is_last: bool = False) -> None:
         if not self.has_begun:
             await self._begin(_EVENT_HEADERS)
@@ -49,7 +61,8 @@ def event(value: object, name: str | None = None) -> bytes:
 
 
 def sending(
-    write: Callable[[Sender], Awaitable[None]], error_event: Callable[[Failure], bytes]
+    write: Callable[[Sender], Awaitable[None]],
+    error_event: Callable[[Failure], bytes] | None = None,
 ) -> ASGIApp:
     """`write` is cancelled if the caller leaves."""
 
@@ -58,7 +71,7 @@ def sending(
         try:
             await _until_left(write(sender), receive)
         except (Refusal, Unavailable) as error:
-            if not sender.has_begun:
+            if not (sender.has_begun and error_event):
                 raise
             await sender.events(error_event(failure_of(error)), is_last=True)
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from litestar.types import ASGIApp
 
 from domain.errors import SetupError
-from services.api.app import create_app
 from services.api.session import Backend
 
 SHUTDOWN_GRACE_S = 10
@@ -34,9 +34,11 @@ class _Server(uvicorn.Server):
         yield  # they are the whole process's, which stops its parts in order
 
 
-async def serve_http(backend: Backend, listener: socket.socket, stop: asyncio.Event) -> None:
+async def serve_http(
+    app: ASGIApp, backend: Backend, listener: socket.socket, stop: asyncio.Event
+) -> None:
     config = uvicorn.Config(
-        create_app(backend),
+        app,
         interface="asgi3",
         lifespan="off",
         ws="none",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from eventsourcing.application import LRUCache
@@ -21,12 +21,13 @@ from domain.errors import Refusal
 from projections.rows import Paging
 from services.api.inbox_limit import InboxLimit
 from services.api.readers import Readers
+from services.api.replays import Replays
 from services.api.waiters import Waiters
 from services.calls.opening import open_request
 from services.calls.settlement import Settlement
 from services.contracts.inbound import decode_json, read_time
 from services.contracts.resources import Items
-from services.contracts.tokens import Caller, Permission, read_token
+from services.contracts.tokens import OVERSEERS, Caller, Permission, read_token
 from services.settings.config import Config
 from services.store.store import Store
 from services.telemetry import name_in_logs, report
@@ -34,11 +35,8 @@ from services.telemetry import name_in_logs, report
 HttpRequest = Request[Any, Any, Any]
 Item = TypeVar("Item")
 
-# These see everyone's requests and charges. Only `platform` sees their text as well.
-OVERSEERS: tuple[Permission, ...] = ("platform", "admin", "auditor")
-
-
 REMEMBERED_QUESTIONS = 4000
+MOST_NAMED = 200  # ids in one query
 
 
 class Backend:
@@ -49,6 +47,7 @@ class Backend:
         self.levels = config.llm.levels()
         self.settlement = Settlement(store, config.billing)
         self.inbox_limit = InboxLimit(store.broker, config.limits.inbox)
+        self.replays = Replays()
         self.waiters = Waiters(store, config.llm.deadline_seconds)
         self.readers = Readers(store, self.waiters)
         # Where each of the latest questions posted here went, by workspace and id.
@@ -136,6 +135,7 @@ async def read_json(request: HttpRequest, kind: type[Item], limit_bytes: int) ->
 Session = NamedDependency[SkipValidation[_Session]]
 Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
 Cursor = Annotated[str | None, QueryParameter(pattern=r"^[0-9]{1,18}$")]
+Order = Annotated[Literal["oldest", "newest"], QueryParameter(description="Which come first")]
 UserFilter = Annotated[str | None, QueryParameter(name="userId")]
 UserInPath = Annotated[str, PathParameter(name="userId")]
 At = Annotated[str | None, QueryParameter(description="RFC 3339; what happened then counts")]

@@ -69,16 +69,19 @@ class Waiters:
             if not self._by_request[key]:
                 del self._by_request[key]
 
-    async def result(self, ticket: Ticket) -> Request | None:
-        """The ended request for an event that has one, and None for any other."""
+    async def applied(self, ticket: Ticket) -> Applied:
         while ticket.applied is None:
             if not await self._news(ticket, APPLY_TIMEOUT_S):
                 raise Unavailable(f"The event is stored, but not applied yet. {AGAIN}")
         if error := ticket.applied.error:
             raise Refusal(error.code, error.message)
-        if not ticket.applied.is_request:
+        return ticket.applied
+
+    async def result(self, ticket: Ticket) -> Request | None:
+        """The ended request for an event that has one, and None for any other."""
+        if not (applied := await self.applied(ticket)).is_request:
             return None
-        if ticket.applied.may_have_ended:
+        if applied.may_have_ended:
             await self.look(ticket)
         while ticket.ended is None:
             await self.wait(ticket)

@@ -11,8 +11,9 @@ from domain.conversation.steps import CallAnswered, ModelRef
 from domain.ledger.events import Charged
 from domain.ledger.replay import differences
 from domain.ledger.usage import Usage
-from services.audit.report import MOST_PROBLEMS, Problem
+from services.audit.report import MOST_PROBLEMS
 from services.audit.scratch import Scratch
+from services.contracts.audit import Problem
 from services.store.commits import position_after, sequence_of
 
 

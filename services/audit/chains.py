@@ -10,7 +10,8 @@ from domain.base import Address
 from domain.ledger.events import Charged, LedgerEvent, Refunded
 from domain.ledger.replay import BadEntry, replay
 from domain.ledger.state import Ledger
-from services.audit.report import Broken, FoundHead, LedgerSummary, Problem
+from services.audit.report import Broken
+from services.contracts.audit import FoundHead, LedgerSummary, Problem
 from services.contracts.inbound import WORKSPACE_ID
 from services.store.aggregates import LEDGER
 from services.store.broker import MAX_PAYLOAD, StoredMessage

@@ -19,10 +19,11 @@ from projections.schema import find_schemas
 from services.audit import sources
 from services.audit.answers import Answers
 from services.audit.chains import Chains, LedgerCommit
-from services.audit.report import MOST_PROBLEMS, Broken, Problem, Progress, Report
+from services.audit.report import MOST_PROBLEMS, Broken, Progress
 from services.audit.rows import Rows
 from services.audit.scratch import Scratch, open_scratch
 from services.audit.verify import verify_alone, verify_ledger
+from services.contracts.audit import Problem, Report
 from services.store import commits
 from services.store.aggregates import EVENTS_BY_STREAM
 from services.store.broker import Broker

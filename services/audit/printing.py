@@ -7,9 +7,9 @@ from typing import TextIO
 import msgspec
 
 from domain.ledger.events import Charged, Refunded, TokensPurchased
-from services.audit.report import Check, NotChecked, Report
 from services.audit.spreadsheet import printable
 from services.audit.statement import Line, Statement, shown_time
+from services.contracts.audit import Check, NotChecked, Report
 from services.contracts.resources import Charge, Refund
 
 WIDEST_COLUMN = 64  # a longer cell is shown whole, and pushes only its own row aside

@@ -3,8 +3,8 @@
 from domain.base import CausedEvent
 from domain.ledger.events import Charged, Refunded
 from services.audit.chains import Chains, LedgerCommit
-from services.audit.report import Problem
 from services.audit.scratch import Scratch, fingerprint
+from services.contracts.audit import Problem
 from services.store.commits import MAX_EVENTS
 
 CHARGE, REFUND = "the charge", "a refund of the charge"

@@ -13,8 +13,9 @@ from projections.database import Connection, Database
 from projections.rows import Projection, unescape
 from projections.schema import TABLES_BY_STREAM
 from projections.table import Table
-from services.audit.report import MOST_PROBLEMS, Broken, Problem, Progress
+from services.audit.report import MOST_PROBLEMS, Broken, Progress
 from services.audit.scratch import Scratch, fingerprint
+from services.contracts.audit import Problem
 from services.store.commits import position_after
 
 ROWS_AT_ONCE = 200

@@ -10,7 +10,8 @@ from typing import BinaryIO, Literal, NamedTuple
 
 from domain.base import Address
 from domain.errors import SetupError, Unavailable
-from services.audit.report import Broken, Problem, Progress
+from services.audit.report import Broken, Progress
+from services.contracts.audit import Problem
 from services.store.aggregates import LEDGER
 from services.store.broker import MAX_PAYLOAD, Broker, StoredMessage
 from services.store.feed import follow

@@ -21,9 +21,10 @@ from domain.ledger.events import (
 from domain.ledger.state import END_OF_TIME, Ledger, evolve, standing_at_close
 from domain.ledger.windows import Window
 from services.audit.chains import Chains, LedgerCommit
-from services.audit.report import NotChecked, Part
 from services.audit.sources import Source
 from services.audit.walk import walk
+from services.contracts.audit import NotChecked
+from services.contracts.resources import Resource
 
 Line = Charged | Refunded | TokensPurchased
 Period = datetime | date | int  # a window's start, the day of that in UTC, or its number
@@ -32,7 +33,7 @@ _decode_line = msgspec.json.Decoder(Line).decode
 _encode = msgspec.json.Encoder().encode
 
 
-class Summary(Part, kw_only=True):
+class Summary(Resource, kw_only=True):
     workspace: str
     period_start: datetime
     period_end: datetime

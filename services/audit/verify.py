@@ -3,9 +3,10 @@
 from collections.abc import Callable, Collection
 
 from services.audit.chains import Chains, LedgerCommit
-from services.audit.report import Broken, Problem, Report
+from services.audit.report import Broken
 from services.audit.sources import Source
 from services.audit.walk import walk
+from services.contracts.audit import Problem, Report
 
 
 async def verify_ledger(

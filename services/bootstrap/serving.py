@@ -9,6 +9,7 @@ from typing import Any
 
 from domain.dialogue.turns import Templates
 from domain.errors import SetupError
+from services.api.app import create_app
 from services.api.server import listen, serve_http
 from services.api.session import Backend
 from services.bootstrap.servers import open_store
@@ -16,6 +17,7 @@ from services.calls.orders import Routes
 from services.calls.requests import Requests
 from services.calls.sweeper import Sweeper
 from services.client.offer import Offer, offer_models
+from services.console.app import with_console
 from services.event_router.router import run_event_router
 from services.llm_router.router import LlmRouter
 from services.local_servers.process import Server
@@ -63,6 +65,7 @@ async def serve(variables: Mapping[str, str], on_ready: OnReady) -> None:
             if environment.nats_url:
                 await report_unsynced_servers(store.broker)
             backend = Backend(store, config, secret)
+            app = with_console(create_app(backend), secret)
             async with asyncio.TaskGroup() as tasks:
                 workers = _workers(environment, store, config, templates, providers, memory)
                 running = [
@@ -71,7 +74,7 @@ async def serve(variables: Mapping[str, str], on_ready: OnReady) -> None:
                 projector = "projector" in environment.roles
                 projecting = [tasks.create_task(run_projector(store))] if projector else []
                 on_ready(environment, config, private)
-                await serve_http(backend, listener, stop)
+                await serve_http(app, backend, listener, stop)
                 # Each part stops only after those that may still be waiting for it.
                 for part in filter(None, (running, projecting)):
                     for task in part:

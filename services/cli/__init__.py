@@ -14,12 +14,12 @@ import click
 import uvloop
 
 from domain.errors import SetupError, Unavailable
-from services.cli.credentials import local_token
+from services.cli.credentials import local_link, local_token
 from services.cli.long_runs import prepare_for_long_run
 from services.contracts.tokens import Permission
 from services.settings.environment import read_environment, read_variables
 
-_ELSEWHERE = {"audit": "audit"} | dict.fromkeys(
+_ELSEWHERE = {"audit": "audit", "demo": "demo"} | dict.fromkeys(
     ("backup", "restore", "erasures", "dead-letters"), "operating"
 )
 
@@ -81,10 +81,11 @@ def rebuild() -> None:
     type=click.Choice(get_args(Permission), case_sensitive=False),
 )
 @click.option("--days", default=30, show_default=True, type=click.IntRange(1, 3650))
-def token(workspace: str, user: str, permissions: tuple[str, ...], days: int) -> None:
+@click.option("--link", is_flag=True, help="Print a link that signs in to the console, once.")
+def token(workspace: str, user: str, permissions: tuple[str, ...], days: int, link: bool) -> None:
     """Print a bearer token."""
-    environment = read_environment(read_variables())
-    click.echo(local_token(environment, workspace, user, permissions, timedelta(days)))
+    environment, make = read_environment(read_variables()), local_link if link else local_token
+    click.echo(make(environment, workspace, user, permissions, timedelta(days)))
 
 
 @letopis.command()

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -17,12 +16,13 @@ import uvloop
 from domain.errors import SetupError, Unavailable
 from services.audit import printing, sources, spreadsheet
 from services.audit.live import Projections, verify_servers, verify_stream
-from services.audit.report import Broken, Progress, Report
+from services.audit.report import Broken, Progress
 from services.audit.statement import Period, Statement, make_statement
 from services.audit.verify import verify_alone
 from services.bootstrap.servers import open_audited_database, open_audited_nats
 from services.cli.long_runs import prepare_for_long_run
 from services.cli.progress import showing_progress
+from services.contracts.audit import Report, read_head
 from services.contracts.inbound import WORKSPACE_ID, read_time
 from services.settings.environment import read_environment, read_variables
 from services.store.commits import hash_of
@@ -33,13 +33,6 @@ Command = Callable[..., None]
 def _workspace(text: str) -> str:
     if not WORKSPACE_ID.fullmatch(text := text.strip()):
         raise ValueError(f"Expected a workspace id, which matches {WORKSPACE_ID.pattern}.")
-    return text
-
-
-def _head(text: str) -> str:
-    # From a spreadsheet's cell, it may come with an apostrophe.
-    if not re.fullmatch(r"[0-9a-f]{64}", text := text.strip().lstrip("'").lower()):
-        raise ValueError("Expected a head, which is 64 hex digits.")
     return text
 
 
@@ -94,7 +87,9 @@ def audit() -> None:
 @audit.command()
 @click.option("--workspace", type=_workspace, metavar="W", help="[default: all]")
 @_file
-@click.option("--expect", type=_head, metavar="HEAD", multiple=True, help="A head noted earlier.")
+@click.option(
+    "--expect", type=read_head, metavar="HEAD", multiple=True, help="A head noted earlier."
+)
 @click.option("--ledger-only", is_flag=True, help="Skip the requests and the projections.")
 @click.option("--schema", help="Where the database holds those of several installations.")
 @_formats("table", "json")

@@ -5,12 +5,16 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from datetime import timedelta
 from urllib.parse import urlsplit
 
+from services.cli.credentials import local_link
 from services.local_servers.nats import CREDENTIALS
 from services.local_servers.process import Server
 from services.settings.config import Config
 from services.settings.environment import Environment
+
+NEWCOMER = ("admin", "auditor", "global")  # every page, but not the buying of tokens
 
 
 def print_banner(environment: Environment, config: Config, private: Sequence[Server]) -> None:
@@ -28,6 +32,9 @@ def print_banner(environment: Environment, config: Config, private: Sequence[Ser
             lines += [
                 f"NATS is at nats://127.0.0.1:{urlsplit(server.url).port}; "
                 f"its credentials are in {credentials}",
+                "",
+                "Open the console (the link works once, within an hour):",
+                f"  {local_link(environment, 'demo', 'me', NEWCOMER, timedelta(days=30))}",
                 "",
                 "Try it:",
                 _curl(environment),

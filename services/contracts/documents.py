@@ -48,16 +48,20 @@ class Gap(Spoken):
     error: Failure | None
 
 
-class MeetingMinutes(MeetingStatus):
+class MeetingListed(MeetingStatus):
     space_id: str | None
     language: str | None
     participants: list[str]
+    speakers: list[str]
     started_at: datetime | None
     finished_at: datetime | None
     pending: int
     summary_due: bool
     summary_request_id: str | None
     document_id: str | None
+
+
+class MeetingMinutes(MeetingListed):
     segments: list[Segment]
     gaps: list[Gap]
     next: str | None

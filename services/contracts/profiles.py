@@ -12,6 +12,7 @@ from services.contracts.resources import Resource
 class Source(Resource):
     conversation_id: str
     message_id: str | None
+    excerpt: str
 
 
 class Fact(Resource):

@@ -11,7 +11,15 @@ from domain.dialogue.materials import Attachment
 from domain.errors import Failure
 from domain.ledger.events import Charged, Refunded
 
+EXCERPT_CHARACTERS = 160
+
 Item = TypeVar("Item")
+
+
+def excerpt(text: str) -> str:
+    start = " ".join(text[: 2 * EXCERPT_CHARACTERS].split())
+    is_whole = len(start) <= EXCERPT_CHARACTERS and len(text) <= 2 * EXCERPT_CHARACTERS
+    return start if is_whole else f"{start[: EXCERPT_CHARACTERS - 1].rstrip()}…"
 
 
 class Resource(Struct, rename="camel"):
@@ -27,11 +35,14 @@ class Items(Resource, Generic[Item]):
     next: str | None
 
 
-class Level(Resource):
+class Level(Resource, omit_defaults=True):
+    """`mock` is there where only the mock provider serves it."""
+
     level: str
     order: int
     label: str
     token_multiplier: float
+    mock: bool = False
 
 
 class Reply(Resource, omit_defaults=True):
@@ -92,10 +103,24 @@ class Step(Resource, omit_defaults=True):
     document_id: str | None = None
 
 
+class Chat(Resource):
+    conversation_id: str
+    title: str
+    at: datetime  # of the user's last message
+
+
+class Names(Resource):
+    """By id. One that has no name, or is not the caller's to know, is left out."""
+
+    users: dict[str, str]
+    departments: dict[str, str]
+
+
 class Message(Resource):
     message_id: str | None
     request_id: str | None
     thread_id: str | None
+    thread_size: int  # the messages in the thread that has grown from it
     role: Literal["user", "assistant"]
     user_id: str
     text: str

@@ -12,6 +12,9 @@ from domain.errors import Refusal
 from services.contracts.inbound import WORKSPACE_ID, Id
 
 Permission = Literal["platform", "admin", "auditor", "global", "canManageEmployeeProfiles"]
+# These see everyone's requests and charges. Only `platform` sees their text as well.
+OVERSEERS: tuple[Permission, ...] = ("platform", "admin", "auditor")
+LEDGER_READERS: tuple[Permission, ...] = ("auditor", "platform")
 
 
 class Caller(msgspec.Struct, frozen=True, rename={"user_id": "sub"}):

@@ -35,6 +35,7 @@ class Program:
     folders: tuple[str, ...]  # patterns, from the root
     debian: tuple[str, ...]
     homebrew: str
+    libraries: tuple[str, ...] = ("usr/lib/*-linux-gnu*", "lib/*-linux-gnu*")
 
     @property
     def wanted(self) -> str:
@@ -91,7 +92,7 @@ class Program:
         if brew := shutil.which("brew"):  # it keeps PostgreSQL off PATH, and may be anywhere
             yield Path(brew).parent.parent / "opt" / self.homebrew / "bin" / self.executable, {}
         for root in (Path("/"), _OWN_TOOLS / self.executable, _SHARED_TOOLS / self.executable):
-            libraries = [*root.glob("usr/lib/*-linux-gnu*"), *root.glob("lib/*-linux-gnu*")]
+            libraries = [path for pattern in self.libraries for path in root.glob(pattern)]
             variables = {"LD_LIBRARY_PATH": ":".join(map(str, libraries))} if root.name else {}
             for folder in self.folders:
                 for path in sorted(root.glob(f"{folder}/{self.executable}"), reverse=True):

@@ -13,6 +13,7 @@ from services.providers.openai.provider import OpenAIProvider
 from services.providers.openai.transcriber import OpenAITranscriber
 from services.providers.worker.provider import WorkerProvider
 from services.settings.config import ProviderConfig
+from services.settings.sample import load_sample
 
 
 @asynccontextmanager
@@ -35,7 +36,7 @@ async def open_providers(
                 case "worker":
                     return WorkerProvider(nats)
                 case "mock":
-                    return MockProvider()
+                    return MockProvider(load_sample())
 
         yield {config.id: await adapter(config) for config in configs}
 

@@ -34,7 +34,9 @@ async def test_ten_messages_are_one_billed_call_and_then_in_the_prompt(site):
     assert (profile["currentProjects"], model.read) == (["Ромашка"], [texts])
     assert {name: profile[name] for name in found} == found
     [project] = [fact for fact in profile["facts"] if fact["value"] == "Ромашка"]
-    assert project["sources"] == [{"conversationId": "dm-ann", "messageId": "m0"}]
+    assert project["sources"] == [
+        {"conversationId": "dm-ann", "messageId": "m0", "excerpt": texts[0]}
+    ]
     [charge] = [each for each in await ws.charges() if each["reason"] == "memory"]
     request = await ws.get(f"/api/v1/requests/{charge['requestId']}")
     assert (request["kind"], request["status"], request["reply"]) == ("memory", "done", None)

@@ -18,6 +18,7 @@ _FORKING.set_forkserver_preload(
         __name__,
         "services.bootstrap.serving",
         "services.cli.audit",
+        "services.cli.demo",
         "services.cli.operating",
     ]
 )

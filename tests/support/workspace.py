@@ -73,6 +73,10 @@ class Workspace:
         self.name = name or unique("ws")
         self._http, self._url_of, self._nats = http, url_of, client
 
+    @property
+    def url(self):
+        return self._url_of()
+
     def token(self, user="platform", *permissions, **claims):
         claims = {"sub": user, "workspace": self.name, "exp": time.time() + 3600} | claims
         return jwt.encode({"permissions": permissions} | claims, SECRET)

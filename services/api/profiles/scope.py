@@ -1,5 +1,6 @@
 """Whose profiles a caller may read: those of their department, and of all below it."""
 
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 import msgspec
@@ -24,14 +25,18 @@ async def row_in_scope(session: Session, encoded_user_id: str) -> ProfileRow:
         user_id: str = msgspec.convert(unquote(encoded_user_id), Id)
     except msgspec.ValidationError:
         raise Refusal("not_found", NO_PROFILE) from None
-    database, caller = await session.store.current_projections(), session.caller
-    row = await row_of(database, session, user_id)
-    if user_id == caller.user_id or caller.has("global"):
-        return row
-    own = (await row_of(database, session, caller.user_id)).department_id
-    if not await is_within(database, session.workspace, row.department_id, own):
+    row = await row_of(await session.store.current_projections(), session, user_id)
+    if user_id != session.caller.user_id and not await in_scope(session, [row.department_id]):
         raise Refusal("not_found", NO_PROFILE)
     return row
+
+
+async def in_scope(session: Session, department_ids: Iterable[str | None]) -> set[str | None]:
+    if session.caller.has("global"):
+        return set(department_ids)
+    database, workspace = session.store.database, session.workspace
+    own = (await row_of(database, session, session.caller.user_id)).department_id
+    return {each for each in set(department_ids) if await is_within(database, workspace, each, own)}
 
 
 def require_owner(session: Session, row: ProfileRow) -> None:

@@ -14,6 +14,7 @@ from projections.messages import deleted_positions, messages_at
 from projections.profiles import ProfileRow
 from services.api.session import Session
 from services.contracts import profiles as shapes
+from services.contracts.resources import excerpt
 from services.store.memories import memory_of
 
 _CAUSES: dict[type, Any] = {
@@ -87,11 +88,14 @@ async def _deleted(session: Session) -> set[int]:
 
 
 async def _with_sources(session: Session, own: list[Fact]) -> list[shapes.Fact]:
-    owner = Address(session.workspace, session.caller.user_id)
+    owner, keyring = Address(session.workspace, session.caller.user_id), session.store.keyring
     positions = {position for fact in own for position in fact.sources}
     found = await messages_at(session.store.database, owner, list(positions)) if positions else []
     sources = {
-        each.position: shapes.Source(each.conversation_id, each.message_id) for each in found
+        each.position: shapes.Source(
+            each.conversation_id, each.message_id, excerpt(await keyring.open(each.text))
+        )
+        for each in found
     }
     return [
         shapes.Fact(

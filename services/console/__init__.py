@@ -1,0 +1,1 @@
+"""The web console: pages that are rendered from the answers of the HTTP API."""
