@@ -42,7 +42,8 @@ async def add_requests(database_url, count, start):
     )
     await sql(
         database_url,
-        f"""INSERT INTO {schema}.requests (workspace, key, position, user_id, status, kind, created_at, body)
+        f"""INSERT INTO {schema}.requests
+                (workspace, key, position, user_id, status, kind, created_at, body)
             SELECT workspace, md5(n::text), 1e12 + n, 'user-' || n % {USERS},
                 CASE WHEN n % 100 = 0 THEN 'failed' ELSE status END, kind,
                 timestamptz '{start}' + interval '{SPAN.days} days' * n / {count}, body
@@ -61,7 +62,7 @@ def pages(start):
         "Usage, to an employee": ("/usage", "Your own spending"),
         "Requests": ("/requests", "Next page"),
         "Requests, of one user": (f"/requests?user={ME}", "Next page"),
-        "Requests, the failed": ("/requests?status=failed", "Next page"),
+        "Requests, the failed": ("/requests?status=failed", "Done"),
         "Requests, of a rare kind": ("/requests?kind=transcription", "Next page"),
         "Requests, of a past day": (url("/requests", first=day, last=day), "Next page"),
         "Requests, of one user up to then": (url("/requests", user=ME, last=day), "Done"),
