@@ -7,8 +7,8 @@ from litestar.params import QueryParameter
 
 from projections.directory import DEPARTMENTS, EMPLOYEES
 from services.api.profiles.scope import in_scope
-from services.api.session import MOST_NAMED, Session
-from services.contracts.resources import Names
+from services.api.session import Session
+from services.contracts.resources import MOST_NAMED, Names
 from services.contracts.tokens import OVERSEERS
 
 Users = Annotated[list[str] | None, QueryParameter(name="userId", max_items=MOST_NAMED)]

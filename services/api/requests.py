@@ -13,7 +13,6 @@ from domain.conversation.work import Proposal
 from domain.errors import Refusal
 from projections.requests import REQUESTS
 from services.api.session import (
-    MOST_NAMED,
     Cursor,
     From,
     Limit,
@@ -24,7 +23,7 @@ from services.api.session import (
     paging,
     period,
 )
-from services.contracts.resources import AIRequest, Items, Links, Reply
+from services.contracts.resources import MOST_NAMED, AIRequest, Items, Links, Reply
 from services.contracts.tokens import OVERSEERS
 
 
@@ -90,6 +89,7 @@ async def present(session: Session, request: Request) -> AIRequest:
         user_id=question.user_id,
         conversation_id=question.shown_conversation_id,
         thread_id=question.thread_id,
+        message_id=question.message_id if question.kind == "chat" else None,
         meeting_id=question.meeting_id,
         status=request.status,
         level=question.level,

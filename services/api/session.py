@@ -36,7 +36,6 @@ HttpRequest = Request[Any, Any, Any]
 Item = TypeVar("Item")
 
 REMEMBERED_QUESTIONS = 4000
-MOST_NAMED = 200  # ids in one query
 
 
 class Backend:

@@ -41,14 +41,13 @@ from services.stt_worker.wrapping_up import wrap_up_meetings
 OnReady = Callable[[Environment, Config, Sequence[Server]], None]
 
 
-async def serve(variables: Mapping[str, str], on_ready: OnReady) -> None:
+async def serve(variables: Mapping[str, str], on_ready: OnReady, stop: asyncio.Event) -> None:
     environment = read_environment(variables)
     config = load_config(environment.config_path, variables)
     templates = load_templates(environment.config_path)
     providers = _chosen_providers(config, {"llm"}, environment.provider_ids)["llm"]
     memory = read_memory_settings(variables, config.llm)
     secret = server_secret(environment)
-    stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 

@@ -57,7 +57,7 @@ def serve() -> None:
     if read_environment(variables).is_client:
         uvloop.run(serving.serve_client(variables, print_client_banner))
     else:
-        uvloop.run(serving.serve(variables, print_banner))
+        uvloop.run(serving.serve(variables, print_banner, asyncio.Event()))
 
 
 @letopis.command()

@@ -1,9 +1,10 @@
 """`letopis demo`: fills the sample workspace, on a Letopis where no model can be billed."""
 
 import asyncio
+import signal
 import socket
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 
 import click
@@ -15,10 +16,9 @@ from services.cli.calling import read, session_with
 from services.cli.credentials import local_link, local_token
 from services.cli.sample_play import Play
 from services.contracts.resources import Level
-from services.local_servers.process import Server
-from services.settings.config import Config
 from services.settings.environment import Environment, read_environment, read_variables
 from services.settings.sample import SAMPLE_CONFIG, SAMPLE_WORKSPACE, load_sample
+from services.telemetry import configure_logging
 
 PERMISSIONS = ("admin", "auditor", "global", "canManageEmployeeProfiles")
 
@@ -31,6 +31,7 @@ def demo() -> None:
         uvloop.run(_fill(environment))
         return
     click.echo("No Letopis runs here on the mock provider, so a temporary one starts.", err=True)
+    configure_logging("warning")
     with tempfile.TemporaryDirectory(prefix="letopis-demo-") as folder:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
@@ -69,22 +70,24 @@ async def _fill(environment: Environment) -> None:
 
 
 async def _serve_and_fill(variables: Mapping[str, str]) -> None:
-    ready = asyncio.get_running_loop().create_future()
-
-    def on_ready(environment: Environment, _: Config, __: Sequence[Server]) -> None:
-        ready.set_result(environment)
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    ready: asyncio.Future[Environment] = loop.create_future()
+    loop.add_signal_handler(signal.SIGHUP, stop.set)  # the terminal has been closed
 
     async def fill() -> None:
-        await _fill(await ready)
+        try:
+            await _fill(await asyncio.shield(ready))
+        except Exception:
+            stop.set()
+            raise
         click.echo("Ctrl-C stops it, and removes its data.", err=True)
 
-    parts = [asyncio.create_task(each) for each in (serving.serve(variables, on_ready), fill())]
+    filling, stopping = asyncio.create_task(fill()), asyncio.create_task(stop.wait())
+    stopping.add_done_callback(lambda _: filling.cancel())
     try:
-        for ending in asyncio.as_completed(parts):
-            await ending
-            if parts[0].done():
-                break
-    finally:
-        for part in parts:
-            part.cancel()
-        await asyncio.wait(parts)
+        await serving.serve(variables, lambda environment, *_: ready.set_result(environment), stop)
+    except SetupError:
+        if not stop.is_set():  # Ctrl-C also reaches a server that is being set up
+            raise
+    if filling.done() and not filling.cancelled():
+        filling.result()

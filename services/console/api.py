@@ -12,7 +12,7 @@ from litestar.types import ASGIApp
 
 from domain.errors import Failure, Refusal
 from services.contracts.inbound import Inbound
-from services.contracts.resources import Error, Names
+from services.contracts.resources import MOST_NAMED, Error, Names
 
 Answer = TypeVar("Answer")
 
@@ -42,6 +42,8 @@ def url(path: str, /, **query: object) -> str:
 
 
 def segment(id_: str) -> str:
+    if not id_:  # which would lead to another route
+        raise Refusal("not_found", "The address has no id.")
     return quote(id_, safe="").replace(".", "%2E")
 
 
@@ -67,7 +69,9 @@ class Api:
     async def names(
         self, users: Iterable[str | None] = (), departments: Iterable[str | None] = ()
     ) -> Names:
-        user_ids, department_ids = ([*filter(None, set(ids))] for ids in (users, departments))
+        user_ids, department_ids = (
+            [*filter(None, dict.fromkeys(ids))][:MOST_NAMED] for ids in (users, departments)
+        )
         return await self.get(Names, "/api/v1/names", userId=user_ids, departmentId=department_ids)
 
     async def call(

@@ -23,8 +23,9 @@ _CODES: dict[int, Code] = {404: "not_found", 405: "method_not_allowed", 413: "to
 def _on_exception(request: HttpRequest, error: Exception) -> Page:
     match error:
         case Refusal(failure=Failure(code="unauthorized")):
-            is_page = request.method == "GET" and request.scope["path"] != "/"
-            return see(url("/sign-in", back=here(request) if is_page else None))
+            referrer = request.headers.get("referer", "").partition("://")[2].partition("/")[2]
+            back = here(request) if request.method == "GET" else f"/{referrer}"
+            return see(url("/sign-in", back=None if back == "/" else back))
         case Declined():
             status, failure = error.status, error.failure
         case Refusal(failure=failure):

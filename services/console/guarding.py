@@ -33,7 +33,7 @@ async def require_own_origin(
     request: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler
 ) -> None:
     """SameSite alone would let in the host's other ports, and the domain's other hosts."""
-    if request.scope.get("method") == "GET":
+    if request.scope.get("method") in ("GET", "HEAD"):
         return
     headers = request.headers
     if site := headers.get("sec-fetch-site"):  # which browsers send only to HTTPS and loopback

@@ -58,10 +58,9 @@ def _number(language: str, value: float, pattern: str = "#,##0.######") -> str:
     return numbers.format_decimal(value, pattern, language)
 
 
-def _day(language: str, day: date) -> str:
-    return dates.format_date(
-        day.astimezone(UTC) if isinstance(day, datetime) else day, locale=language
-    )
+def _day(language: str, day: datetime | str) -> str:
+    given = date.fromisoformat(day) if isinstance(day, str) else day.astimezone(UTC)
+    return dates.format_date(given, locale=language)
 
 
 def _moment(language: str, moment: datetime) -> str:

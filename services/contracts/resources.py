@@ -12,6 +12,7 @@ from domain.errors import Failure
 from domain.ledger.events import Charged, Refunded
 
 EXCERPT_CHARACTERS = 160
+MOST_NAMED = 200  # ids in one query
 
 Item = TypeVar("Item")
 
@@ -69,6 +70,7 @@ class AIRequest(Resource):
     user_id: str
     conversation_id: str | None
     thread_id: str | None
+    message_id: str | None  # of a chat's question
     meeting_id: str | None
     status: Literal["processing", "done", "failed", "cancelled"]
     level: str

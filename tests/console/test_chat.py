@@ -123,13 +123,36 @@ async def test_without_scripts_it_works_by_forms_and_one_sent_twice_asks_once(ws
     ] == "one\ntwo"
 
 
-async def test_a_long_chat_comes_in_pages_that_leave_nothing_out(ws, visit):
-    for number in range(23):
+async def test_a_long_chat_comes_in_pages_that_part_no_question_from_its_reply(ws, standin, visit):
+    for number in range(22):
         await ws.apply(direct(f"q{number}", conversationId="a/../b?#"))
-    ann = await visit(ws, "ann")
+    standin.script(unanswered := unique(), error(401))
+    await ws.post(direct(unanswered, conversationId="a/../b?#"))
+    ann, turns = await visit(ws, "ann"), set()
     await ann.follow("q0")
-    latest = await ann.page.locator(".question .as-written").all_inner_texts()
     await expect(ann.page.locator(".reply").last).to_be_in_viewport()
-    await ann.follow("Earlier messages")
-    earlier = await ann.page.locator(".question .as-written").all_inner_texts()
-    assert earlier + latest == [f"q{number}" for number in range(23)]
+    for link in ("Earlier messages", "Latest messages"):
+        for turn in await ann.page.locator("article").all():
+            turns.add(tuple(await turn.locator(".question .as-written, .prose").all_inner_texts()))
+        await ann.follow(link)
+    assert turns == {(unanswered,), *((f"q{n}", f"Re: q{n}") for n in range(22))}
+    for path in ("/?chat=a%2F..%2Fb%3F%23&thread=none", "/requests/one?id=", "/meetings/one?id="):
+        await ann.open(path, 404)
+
+
+async def test_a_draft_outlives_the_session_and_goes_once_it_is_sent(ws, visit):
+    await ws.apply(direct("first"))
+    ann = await visit(ws, "ann")
+    await ann.follow("first")
+    await ann.page.context.clear_cookies()
+    await ann.ask("a long thought")
+    await ann.page.get_by_label("Token").fill(ws.token("ann"))
+    await ann.press("Sign in")
+    await expect(box := ann.page.get_by_label("Message", exact=True)).to_have_value(
+        "a long thought"
+    )
+    await ann.press("Send")
+    await expect(ann.page.locator(".question .as-written")).to_have_text(
+        ["first", "a long thought"]
+    )
+    await expect(box).to_have_value("")

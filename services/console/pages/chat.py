@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import secrets
+from collections import defaultdict
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +11,8 @@ from litestar import get, post
 from litestar.params import FromQuery
 from msgspec import Struct
 
-from services.console.api import Declined, segment, url
+from domain.errors import Refusal
+from services.console.api import Api, Declined, segment, url
 from services.console.pages.following import get_reply
 from services.console.visit import Page, Text, Visit, read_form, see
 from services.contracts.inbound import MessagePosted, ProposalResolved, RequestCancelled
@@ -41,7 +43,7 @@ class _Choice(_Place):
 
 
 class Turn(NamedTuple):
-    """Either message may have been deleted, or be on another page."""
+    """Either message may have been deleted."""
 
     question: Message | None
     reply: Message | None
@@ -62,26 +64,13 @@ async def _page(
     visit: Visit, draft: _Draft, cursor: str = "", declined: Declined | None = None
 ) -> Page:
     api, older = visit.api, visit.request.query_params.get("chats")
-    path, root, page = (
-        f"/api/v1/conversations/{segment(draft.chat)}/messages",
-        [],
-        Items[Message]([], None),
-    )
-    chats, levels = await asyncio.gather(
+    chats, levels, page = await asyncio.gather(
         api.get(Items[Chat], "/api/v1/conversations", limit=CHATS, cursor=older),
         api.get(list[Level], "/levels"),
+        _messages(api, draft, cursor),
     )
-    if draft.chat:
-        which = {"threadId": draft.thread} if draft.thread else {"topLevel": "true"}
-        page = await api.get(
-            Items[Message], path, **which, order="newest", limit=MESSAGES, cursor=cursor
-        )
-        if draft.thread:
-            root = (await api.get(Items[Message], path, messageId=draft.thread)).items
-    messages = [*root, *reversed(page.items)]
-    asked = [each.request_id for each in messages if each.request_id]
-    found = (await api.get(Items[AIRequest], "/api/v1/requests", id=asked)).items if asked else []
-    turns = _turns(messages, {request.id: request for request in found})
+    turns = await _turns(api, draft, page.items)
+    used_levels = [turn.request.level for turn in turns if turn.request]
     return await visit.page(
         "chat",
         declined,
@@ -89,22 +78,52 @@ async def _page(
         nonce=secrets.token_hex(16),
         chats=chats,
         levels=levels,
-        level=draft.level or (found[0].level if found else ""),
+        level=draft.level or next(reversed(used_levels), ""),
         turns=turns,
         earlier=page.next,
-        is_own=all(each.user_id == visit.caller.user_id for each in messages),
-        names=await api.names(each.user_id for each in messages),
+        is_own=all(each.user_id == visit.caller.user_id for each in page.items),
+        names=await api.names(each.user_id for each in page.items),
     )
 
 
-def _turns(messages: list[Message], requests: dict[str, AIRequest]) -> list[Turn]:
-    turns: dict[object, Turn] = {}
+async def _read(api: Api, place: _Place, **query: object) -> Items[Message]:
+    path = f"/api/v1/conversations/{segment(place.chat)}/messages"
+    return await api.get(Items[Message], path, **query)
+
+
+async def _messages(api: Api, place: _Place, cursor: str) -> Items[Message]:
+    """The latest, oldest first, after a thread's root."""
+    if not place.chat:
+        return Items([], None)
+    which = {"threadId": place.thread} if place.thread else {"topLevel": "true"}
+    page = await _read(api, place, **which, order="newest", limit=MESSAGES, cursor=cursor)
+    root = (await _read(api, place, messageId=place.thread)).items if place.thread else []
+    if place.thread and not (root or page.items):
+        raise Refusal("not_found", "There is no such thread.")
+    return Items([*root, *reversed(page.items)], page.next)
+
+
+async def _turns(api: Api, place: _Place, messages: list[Message]) -> list[Turn]:
+    asked = [each.request_id for each in messages if each.request_id]
+    found = (await api.get(Items[AIRequest], "/api/v1/requests", id=asked)).items if asked else []
+    requests, grouped = {each.id: each for each in found}, defaultdict(list)
     for number, message in enumerate(messages):
-        key = message.request_id or number
-        turn = turns.get(key) or Turn(None, None, requests.get(message.request_id or ""))
-        is_reply = message.role == "assistant"
-        turns[key] = turn._replace(reply=message) if is_reply else turn._replace(question=message)
-    return list(turns.values())
+        grouped[message.request_id or number].append(message)
+    turns = []
+    for said in grouped.values():
+        request = requests.get(said[0].request_id or "")
+        # The other half may be on another page, or have come since the messages were read.
+        if request and request.status == "done" and len(said) == 1:
+            said = (await _read(api, place, messageId=request.message_id)).items
+        by_role = {each.role: each for each in said}
+        turns.append(Turn(by_role.get("user"), by_role.get("assistant"), request))
+    return turns
+
+
+@get("/chat/ask")
+async def get_question() -> Page:
+    """Where a refused question leaves the address bar."""
+    return see("/")
 
 
 @post("/chat/ask")
@@ -152,4 +171,4 @@ async def post_outcome(visit: Visit) -> Page:
     return see(f"{form.url}#reply-{segment(form.request)}")
 
 
-ROUTES = (get_chat, post_question, post_cancellation, post_outcome, get_reply)
+ROUTES = (get_chat, get_question, post_question, post_cancellation, post_outcome, get_reply)

@@ -7,7 +7,7 @@ from litestar import get, post
 from litestar.params import FromQuery
 from msgspec import Struct
 
-from domain.ledger.events import LedgerEvent
+from domain.ledger.events import Charged, HoldOpened, LedgerEvent, Refunded
 from domain.ledger.windows import Standing
 from services.console.api import Declined, url
 from services.console.times import read_utc
@@ -24,7 +24,7 @@ class _Verification(Struct):
     expect: str = ""
 
 
-@get("/ledger")
+@get(["/ledger", "/ledger/verify"])
 async def get_ledger(visit: Visit, at: FromQuery[str] = "", cursor: FromQuery[str] = "") -> Page:
     return await _page(visit, at, cursor)
 
@@ -51,16 +51,26 @@ async def _page(
     page = await api.get(
         LedgerPage, "/api/v1/ledger", order="newest", at=time, limit=COMMITS, cursor=cursor
     )
+    commits = [(each, msgspec.convert(each.events, list[LedgerEvent])) for each in page.items]
+    payers = [_payer(entry) for _, entries in commits for entry in entries]
     return await visit.page(
         "ledger",
         declined,
         page=page,
-        commits=[(each, msgspec.convert(each.events, list[LedgerEvent])) for each in page.items],
+        commits=commits,
+        names=await api.names(payers),
         standing=await api.find(Standing, "/api/v1/window", at=time),
         at=time,
         expect=expect,
         report=report,
     )
+
+
+def _payer(entry: LedgerEvent) -> str | None:
+    match entry:
+        case Charged(user_id=user_id) | Refunded(charge=Charged(user_id=user_id)):
+            return user_id
+    return entry.call.user_id if isinstance(entry, HoldOpened) else None
 
 
 ROUTES = (get_ledger, post_verification)

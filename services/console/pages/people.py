@@ -136,7 +136,7 @@ def _changed(lines: list[Line], edit: _Edit) -> object:
     if edit.field not in OBJECTS:
         return new
     if old is None:
-        return {edit.key.strip(): new}
+        return {edit.key.strip(): new} if new else {}
     return {old.key: old.value if new == as_data(old.value) else new}  # a number stays one
 
 

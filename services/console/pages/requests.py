@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from itertools import accumulate
 from typing import get_args
 
 from litestar import get
@@ -50,8 +51,16 @@ async def get_request(visit: Visit, id: FromQuery[str]) -> Page:
         api.get(list[Level], "/asr-levels" if request.kind == "transcription" else "/levels"),
         api.names([request.user_id]),
     )
+    # The order is that of cause and effect: a reply is recorded before its charge, but ends after.
+    times = accumulate((step.at for step in steps.items), max)
+    seconds = [(at - request.created_at).total_seconds() for at in times]
     return await visit.page(
-        "request", request=request, steps=steps.items, charges=charges, levels=levels, names=names
+        "request",
+        request=request,
+        steps=zip(steps.items, seconds, strict=True),
+        charges=charges,
+        levels=levels,
+        names=names,
     )
 
 

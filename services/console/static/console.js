@@ -1,4 +1,4 @@
-// Every page works without this. It adds live replies, and signing in by a link.
+// Every page works without this. It adds live replies, kept drafts, and signing in by a link.
 
 function signInFromLink(form) {
   const code = location.hash.slice(1);
@@ -25,8 +25,11 @@ function followNextReply() {
   const show = (place, event) => keepingTheEndInView(() => (place.innerHTML = JSON.parse(event.data)));
   reply.classList.add("live");
   source.addEventListener("text", (event) => show(reply.querySelector(".prose"), event));
+  source.addEventListener("open", () => reply.classList.remove("is-offline"));
   source.addEventListener("error", () => {
-    if (source.readyState === EventSource.CLOSED) reply.classList.remove("live");
+    const hasGivenUp = source.readyState === EventSource.CLOSED;
+    reply.classList.toggle("is-offline", !hasGivenUp);
+    reply.classList.toggle("live", !hasGivenUp);
   });
   source.addEventListener("end", (event) => {
     source.close();
@@ -37,6 +40,17 @@ function followNextReply() {
     if (hadFocus) document.querySelector(".composer textarea")?.focus();
     followNextReply();
   });
+}
+
+// What is typed outlives another form, a session's end and an error page, in this tab alone.
+function keepDraft(box, wasSent) {
+  const { key } = box.form.dataset;
+  const save = () => sessionStorage.setItem(key, box.value);
+  sessionStorage.removeItem(wasSent); // it was taken, or else the server has put it back here
+  box.value ||= sessionStorage.getItem(key) ?? "";
+  box.addEventListener("input", save);
+  box.form.addEventListener("submit", () => sessionStorage.setItem("sent", key));
+  save();
 }
 
 function sendOnEnter(box) {
@@ -50,6 +64,7 @@ function sendOnEnter(box) {
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter } = event;
+  if (form.matches('[action="/sign-out"]')) sessionStorage.clear();
   if (submitter?.dataset.busy) {
     submitter.textContent = submitter.dataset.busy;
     submitter.disabled = true;
@@ -69,5 +84,10 @@ if (signIn) {
 }
 const turns = document.getElementById("turns");
 if (turns && !location.hash) turns.scrollTop = turns.scrollHeight;
-document.querySelectorAll(".composer textarea").forEach(sendOnEnter);
 followNextReply();
+const wasSent = sessionStorage.getItem("sent");
+sessionStorage.removeItem("sent");
+for (const box of document.querySelectorAll(".composer textarea")) {
+  sendOnEnter(box);
+  keepDraft(box, wasSent);
+}
