@@ -69,7 +69,13 @@ class Database:
     async def connection(self) -> AsyncIterator[Connection]:
         try:
             async with self.pool.connection() as connection:
-                yield connection
+                try:
+                    yield connection
+                except psycopg.ProgrammingError as error:
+                    if not connection.broken:
+                        raise
+                    # Which is how psycopg takes a server that stops just as a COPY begins.
+                    raise psycopg.OperationalError from error
         except _PASSING as error:
             if isinstance(error, psycopg.OperationalError):
                 await self.pool.check()  # after a restart, the idle connections are dead too

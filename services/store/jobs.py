@@ -2,20 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 import msgspec
 from nats.aio.msg import Msg
 
 from domain.conversation.events import Question
-from domain.errors import Refusal
+from domain.errors import Refusal, Unavailable
 from services.contracts.internal import Job, Lined, RegistryName
 from services.store import signals
 from services.store.broker import Broker, digest
-from services.store.consumer import Consumer, shared_consumer
-from services.store.consuming import consume_each
+from services.store.consumer import Consumer, shared_consumer, stream_sequence
+from services.store.consuming import RETRY_DELAY_S, consume_each
 from services.store.lines import TRUSTED_S, Queue
-from services.telemetry import keep_running, name_in_logs
+from services.telemetry import keep_running, name_in_logs, report
 
 PARKING = "work.parked"
 TOOLS = "work.tools"
@@ -24,6 +25,7 @@ PULL_SIZE = 256
 # It is also told whether an earlier handler had the job, and may have died.
 Handler = Callable[[Job, bool], Awaitable[None]]
 
+_REPEAT = "Letopis-Repeat"
 _JOB = msgspec.json.Decoder(Job)
 
 
@@ -110,6 +112,21 @@ async def _serve(consumer: Consumer, handle: Handler) -> None:
     async def on_message(message: Msg) -> None:
         job = _JOB.decode(message.data)
         name_in_logs(workspace=job.workspace, requestId=job.request_id)
-        await handle(job, message.metadata.num_delivered > 1)
+        is_repeat = message.metadata.num_delivered > 1 or _REPEAT in (message.headers or {})
+        try:
+            await handle(job, is_repeat)
+        except Unavailable as error:
+            report("A job failed, and is queued again", error)
+            await _queue_again(consumer.broker, message)
 
     await consume_each(consumer, on_message, PULL_SIZE)
+
+
+async def _queue_again(broker: Broker, message: Msg) -> None:
+    """As a new message. When leaders change, a cluster of 2.10 may never redeliver the old one."""
+    headers = {"Nats-Msg-Id": f"repeat-{stream_sequence(message)}", _REPEAT: "true"}
+    while True:
+        await asyncio.sleep(RETRY_DELAY_S)
+        with suppress(Unavailable):
+            await broker.publish(message.subject, message.data, headers)
+            return

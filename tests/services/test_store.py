@@ -11,12 +11,15 @@ from nats.js.errors import APIError
 from domain.base import Address, Cause
 from domain.errors import Refusal, SetupError, Unavailable
 from domain.ledger.events import TokensPurchased
+from projections.requests import REQUESTS
+from services.contracts.internal import Job
 from services.store.consumer import exclusive_consumer
 from services.store.feed import follow
 from services.store.leases import EVICT_AFTER_S, holder_prefix, with_lease
 from services.store.topology import apply_streams
 from services.telemetry import keep_running
 from tests.support.processes import eventually
+from tests.support.workspace import direct
 
 LEDGER = Address("acme")
 
@@ -143,3 +146,25 @@ async def test_a_lease_is_taken_from_a_holder_that_is_gone_and_from_no_other(sit
     assert len(holders) == 1
     contending.cancel()
     await asyncio.wait([contending])
+
+
+async def test_a_job_that_failed_comes_again_though_the_server_has_forgotten_it(site):
+    store, repeats = await site.open_store(), []
+    await site.start()
+    await (ws := site.workspace()).apply(direct(id="q"))
+    await ws.get("/readyz")
+    await site.replicas[0].stop()
+    row = await REQUESTS.get(store.database, ws.name, "q")
+
+    async def handle(_, is_repeat):
+        repeats.append(is_repeat)
+        if len(repeats) == 1:
+            await store.broker.api("STREAM.PURGE.WORK")
+            raise Unavailable("The outbox has no leader.")
+
+    await store.jobs.start(Job.of(ws.name, row.request.question).next(1, provider_id=None))
+    serving = asyncio.create_task(store.jobs.serve_tools(handle))
+    await eventually(lambda: asyncio.sleep(0, len(repeats) == 2))
+    serving.cancel()
+    await asyncio.wait([serving])
+    assert repeats == [False, True]
