@@ -14,7 +14,7 @@ x-nats-variables: &nats-variables
   WORKER_PASSWORD: '"${WORKER_PASSWORD:?}"'
 
 x-nats: &nats
-  image: nats:2.10.27-alpine
+  image: nats:2.15.1-alpine
   restart: unless-stopped
   # The volume is root's at first, and the server is not.
   entrypoint: [sh, -c, 'chown nobody /data && exec su nobody -s /bin/sh -c "exec nats-server --config $$0"']
