@@ -128,7 +128,14 @@ class Broker:
         self, subject: str, data: bytes, headers: dict[str, str] | None = None
     ) -> int:
         """Returns the message's sequence once its stream has stored it."""
-        return _checked(await self._request(subject, data, headers)).seq
+        if sequence := _checked(await self._request(subject, data, headers)).seq:
+            return sequence
+        # A cluster of 2.10 calls it a duplicate, with no sequence, of an attempt that it has not
+        # stored and perhaps never will. Twice is better than not at all.
+        without_id = {
+            name: value for name, value in (headers or {}).items() if name != "Nats-Msg-Id"
+        }
+        return _checked(await self._request(subject, data, without_id or None)).seq
 
     async def append(self, subject: str, data: bytes, after: int) -> int:
         """Stores a message only if the subject's last sequence is `after`, or 0 for none."""

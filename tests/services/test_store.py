@@ -1,7 +1,8 @@
 """The append loop and the streams, against a real server."""
 
 import asyncio
-from contextlib import aclosing
+import signal
+from contextlib import AsyncExitStack, aclosing
 from datetime import UTC, datetime
 from functools import partial
 
@@ -13,12 +14,15 @@ from domain.errors import Refusal, SetupError, Unavailable
 from domain.ledger.events import TokensPurchased
 from projections.requests import REQUESTS
 from services.contracts.internal import Job
+from services.settings.environment import NatsFiles
+from services.store.connecting import connect
 from services.store.consumer import exclusive_consumer
 from services.store.feed import follow
 from services.store.leases import EVICT_AFTER_S, holder_prefix, with_lease
 from services.store.topology import apply_streams
 from services.telemetry import keep_running
-from tests.support.processes import eventually
+from tests.support.processes import eventually, free_port
+from tests.support.servers import Node
 from tests.support.workspace import direct
 
 LEDGER = Address("acme")
@@ -168,3 +172,24 @@ async def test_a_job_that_failed_comes_again_though_the_server_has_forgotten_it(
     serving.cancel()
     await asyncio.wait([serving])
     assert repeats == [False, True]
+
+
+async def test_a_repeat_of_a_write_that_has_no_quorum_is_not_taken_for_stored(tmp_path):
+    routes = {f"nats-{number}": free_port() for number in (1, 2, 3)}
+    nodes = {name: Node(name, tmp_path, routes) for name in routes}
+    async with AsyncExitStack() as stack:
+        for name, node in nodes.items():
+            node.variables["CLUSTER_LISTEN"] = f'"127.0.0.1:{routes[name]}"'
+            stack.push_async_callback(node.stop)
+            await node.start()
+        broker = await stack.enter_async_context(connect(nodes["nats-1"].url(), NatsFiles()))
+        await apply_streams(broker)
+        leader = nodes.pop((await broker.api("STREAM.INFO.OUTBOX"))["cluster"]["leader"])
+        broker = await stack.enter_async_context(connect(leader.url(), NatsFiles()))
+        for follower in nodes.values():
+            follower.send_signal(signal.SIGSTOP)
+
+        headers = {"Nats-Msg-Id": "reply"}
+        await broker.client.publish("ai.out.acme", b"{}", headers=headers)
+        with pytest.raises(Unavailable):
+            await broker.publish("ai.out.acme", b"{}", headers)
