@@ -119,7 +119,7 @@ class Cluster:
                     and (led or not self.replicas)
                 )
 
-        await eventually(is_whole, 120)
+        await eventually(is_whole, 600)  # a follower of 2.15 has taken minutes
 
     async def leader_of(self, stream):
         for node in self.nodes:

@@ -96,6 +96,9 @@ async def load(platform, troubles, requests, faults, users, say):
         troubling = tasks.create_task(trouble())
 
         def goes_on():
+            # nats-py can swallow a cancellation, and that user would hide the failure for good.
+            if troubling.done() and (troubling.cancelled() or troubling.exception()):
+                return False
             return platform.count < requests or not troubling.done()
 
         tasks.create_task(platform.keep_saying(goes_on))
