@@ -1,6 +1,7 @@
 """Every page of the console, on two sizes of ledger. docs/performance.md has the method."""
 
 import argparse
+import json
 import tempfile
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,13 @@ import uvloop
 
 from benchmarks.audit import SPAN, USERS, open_ledger
 from benchmarks.scale import in_turns
+from domain.base import Address
+from projections.windows import LEDGERS
+from services.bootstrap.servers import open_store
 from services.console.api import url
+from services.settings.environment import read_environment
+from services.store.commits import hash_of
+from services.store.reader import Head
 from tests.support.extractions import own
 from tests.support.meetings import Meeting
 from tests.support.processes import run, serving
@@ -21,6 +28,15 @@ from tests.support.speech import encoded, tone
 from tests.support.workspace import Workspace, direct, event
 
 ME = "user-7"
+
+
+async def add_snapshot(variables):
+    """A ledger that Letopis itself has written has one."""
+    async with open_store(read_environment(variables)) as (store, _):
+        row = await LEDGERS.get(store.database, "acme")
+        last = await store.broker.last("LEDGER", "ai.ledger.acme")
+        place = last.seq, json.loads(last.data)["number"], hash_of(last.data)
+        await store.ledgers.save_snapshot(Head(Address("acme"), row.ledger, *place))
 
 
 async def add_people_and_talk(ws):
@@ -98,6 +114,7 @@ async def main(size):
         for charges in sizes:
             variables = await open_ledger(stack, folder := root / str(charges), charges, start)
             assert (await run("rebuild", patience_s=3600, **variables)).status == 0
+            await add_snapshot(variables)
             replica = await stack.enter_async_context(serving(folder, **variables))
             ws = Workspace(http, lambda url=replica.url: url, name="acme")
             await add_people_and_talk(ws)

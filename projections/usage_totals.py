@@ -33,12 +33,13 @@ class Totals(Projection[None]):
     """It comes after the entries, whose new rows it reads."""
 
     def definition(self, schema: str) -> str:
+        # With room in its page, a day's row is updated in place, and stays beside the day's others.
         return f"""
             CREATE TABLE {schema}.{self.name} (
                 workspace text COLLATE "C", dimension text COLLATE "C", hours integer,
                 at timestamptz, value text COLLATE "C",
                 {", ".join(f"{name} numeric" for name in MEASURES)},
-                PRIMARY KEY ({_KEY}));"""
+                PRIMARY KEY ({_KEY})) WITH (fillfactor = 50);"""
 
     async def apply(
         self, connection: Connection, schema: str, events: Sequence[Recorded[Event]]
