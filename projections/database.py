@@ -71,10 +71,10 @@ class Database:
             async with self.pool.connection() as connection:
                 try:
                     yield connection
-                except psycopg.ProgrammingError as error:
+                except (psycopg.ProgrammingError, ValueError) as error:
                     if not connection.broken:
                         raise
-                    # Which is how psycopg takes a server that stops just as a COPY begins.
+                    # Which is how psycopg takes a server that stops as a COPY begins or ends.
                     raise psycopg.OperationalError from error
         except _PASSING as error:
             if isinstance(error, psycopg.OperationalError):

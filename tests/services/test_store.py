@@ -193,3 +193,14 @@ async def test_a_repeat_of_a_write_that_has_no_quorum_is_not_taken_for_stored(tm
         await broker.client.publish("ai.out.acme", b"{}", headers=headers)
         with pytest.raises(Unavailable):
             await broker.publish("ai.out.acme", b"{}", headers)
+
+
+async def test_a_failure_on_a_connection_that_has_broken_is_the_servers(site):
+    database = (await site.open_store()).database
+    with pytest.raises(ValueError, match="ours"):
+        async with database.transaction(5):
+            raise ValueError("ours")
+    with pytest.raises(Unavailable):
+        async with database.transaction(5) as connection:
+            await site.sql(f"SELECT pg_terminate_backend({connection.info.backend_pid}, 5000)")
+            raise ValueError("too many values to unpack")
