@@ -16,8 +16,9 @@ from services.cli.calling import Answer, read
 from services.contracts.resources import Charge, Items, Level
 from services.settings.sample import SAMPLE_WORKSPACE, Exchange, Line, Meeting, Script
 
-TOKEN_LIMIT = 400_000
-QUESTIONS_EACH = 10  # after which an extraction is due, by default
+TOKEN_LIMIT = 150_000
+QUESTIONS_EACH = 5  # with their replies, the messages after which an extraction is due by default
+TRIAL_QUESTIONS = 2
 LINE_S = 6
 PATIENCE_S = 30
 SAMPLE_RATE = 1000
@@ -28,14 +29,15 @@ class Play:
         self._http, self._url, self._script = http, url, script
 
     async def run(self) -> None:
-        script, lead = self._script, next(iter(self._script.people))
+        script = self._script
+        lead, *_, last = script.people
         for id_, fields in script.departments.items():
             await self._post("department.updated", id_, departmentId=id_, **fields)
         for id_, person in script.people.items():
             fields = {"name": person.name, "departmentId": person.department}
             await self._post("user.updated", id_, userId=id_, **fields)
 
-        await self._chat(lead, "trial", script.small_talk[:2], None)
+        await self._chat(last, "trial", script.small_talk[:TRIAL_QUESTIONS], None)
         await self._subscribe()  # which leaves those in a past window
         levels = await self._get("/levels", list[Level])
         await asyncio.gather(
@@ -62,7 +64,7 @@ class Play:
     async def _work(self, user: str, level: str) -> None:
         """The extraction that comes due with the last question reads all of them."""
         chats = self._script.people[user].chats
-        before = sum(map(len, chats)) + 2 * (user == next(iter(self._script.people)))
+        before = sum(map(len, chats)) + TRIAL_QUESTIONS * (user == [*self._script.people][-1])
         small_talk = list(islice(cycle(self._script.small_talk[::-1]), QUESTIONS_EACH - before))
         for number, chat in enumerate([small_talk, *chats]):
             await self._chat(user, str(number), chat, level)
