@@ -16,6 +16,7 @@ from services.store.broker import Broker, digest
 from services.store.consumer import Consumer, shared_consumer, stream_sequence
 from services.store.consuming import RETRY_DELAY_S, consume_each
 from services.store.lines import TRUSTED_S, Queue
+from services.store.strays import REPEAT, gather_strays, queue_again
 from services.telemetry import keep_running, name_in_logs, report
 
 PARKING = "work.parked"
@@ -25,7 +26,6 @@ PULL_SIZE = 256
 # It is also told whether an earlier handler had the job, and may have died.
 Handler = Callable[[Job, bool], Awaitable[None]]
 
-_REPEAT = "Letopis-Repeat"
 _JOB = msgspec.json.Decoder(Job)
 
 
@@ -94,39 +94,46 @@ class Jobs:
 
         await signals.listen(self._broker, Lined, hear)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(_serve(consumer, handle))
+            tasks.create_task(_serve(consumer, queue.subject, handle))
             tasks.create_task(keep_running(f"Feeding {provider_id}", partial(queue.feed, news)))
 
     async def serve_tools(self, handle: Handler) -> None:
         consumer = shared_consumer(self._broker, "WORK", "tools", "tools", filter_subject=TOOLS)
-        await _serve(consumer, handle)
+        await _serve(consumer, TOOLS, handle)
 
     async def serve_parking(self, handle: Callable[[Job], Awaitable[None]]) -> None:
         consumer = shared_consumer(
             self._broker, "WORK", "parking", "parking", filter_subject=PARKING
         )
-        await _serve(consumer, lambda job, _: handle(job))
+        await _serve(consumer, PARKING, lambda job, _: handle(job))
 
 
-async def _serve(consumer: Consumer, handle: Handler) -> None:
+async def _serve(consumer: Consumer, subject: str, handle: Handler) -> None:
+    in_hand: set[int] = set()
+
     async def on_message(message: Msg) -> None:
         job = _JOB.decode(message.data)
         name_in_logs(workspace=job.workspace, requestId=job.request_id)
-        is_repeat = message.metadata.num_delivered > 1 or _REPEAT in (message.headers or {})
+        is_repeat = message.metadata.num_delivered > 1 or REPEAT in (message.headers or {})
+        in_hand.add(sequence := stream_sequence(message))
         try:
             await handle(job, is_repeat)
         except Unavailable as error:
             report("A job failed, and is queued again", error)
-            await _queue_again(consumer.broker, message)
+            await _keep_trying(
+                partial(queue_again, consumer.broker, subject, message.data, sequence)
+            )
+        finally:
+            in_hand.discard(sequence)
 
-    await consume_each(consumer, on_message, PULL_SIZE)
+    async with asyncio.TaskGroup() as tasks:
+        if consumer.broker.client.is_clustered:
+            tasks.create_task(gather_strays(consumer, subject, in_hand))
+        await consume_each(consumer, on_message, PULL_SIZE)
 
 
-async def _queue_again(broker: Broker, message: Msg) -> None:
-    """As a new message. When leaders change, a cluster of 2.10 may never redeliver the old one."""
-    headers = {"Nats-Msg-Id": f"repeat-{stream_sequence(message)}", _REPEAT: "true"}
+async def _keep_trying(step: Callable[[], Awaitable[None]]) -> None:
     while True:
         await asyncio.sleep(RETRY_DELAY_S)
         with suppress(Unavailable):
-            await broker.publish(message.subject, message.data, headers)
-            return
+            return await step()

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 
+from services.store.connecting import connect
 from tests.faults.platform import CHUNK_TOKENS, PLAN, TIGHT
 from tests.faults.provider import TOOL
 from tests.support.site import sql
@@ -29,6 +30,17 @@ def endings(platform):
         for sent in platform.received.get(request_id, {}).values():
             if sent.get("text", words) != words:
                 yield f"{request_id} has another's words"
+
+
+async def whereabouts(cluster, request_ids):
+    """Tells a job that is stuck from an ending that was stored and not delivered."""
+    async with connect(cluster.urls("letopis")) as broker:
+        for stream in ("INBOX", "LINES", "WORK", "OUTBOX"):
+            after = 0
+            while request_ids and (message := await broker.next(stream, ">", after)):
+                after = message.seq
+                for each in [each for each in request_ids if f'"{each}"'.encode() in message.data]:
+                    yield f"{each} is on {message.subject}, at {after}, since {message.time}"
 
 
 def charges(platform, provider, entries):

@@ -5,6 +5,7 @@ import itertools
 import signal
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tests.faults import checks
@@ -108,8 +109,6 @@ async def load(platform, troubles, requests, faults, users, say):
 
 async def settle(cluster, platform):
     async def is_at_rest():
-        if platform.unended:
-            return False
         for ws in platform.workspaces:
             processing = await ws.call("GET", "/api/v1/requests?status=processing")
             window = await ws.call("GET", "/api/v1/window")
@@ -117,15 +116,22 @@ async def settle(cluster, platform):
                 return False
         return True
 
+    async def rests_without_extractions():
+        """They would go on with their backlog. One that is stopped halfway needs a new start."""
+        workers = cluster.replicas["memory-worker"]
+        await asyncio.gather(*(each.stop(signal.SIGTERM) for each in workers))
+        with suppress(TimeoutError):
+            return await eventually(is_at_rest, 5)
+        await workers[0].start()
+        await asyncio.sleep(3)
+        return False
+
     try:
         await eventually(lambda: asyncio.sleep(0, not platform.unended), SETTLES_WITHIN_S)
-        # Or it would go on with its backlog, and the projections never be at rest.
-        await asyncio.gather(
-            *(each.stop(signal.SIGTERM) for each in cluster.replicas["memory-worker"])
-        )
-        await eventually(is_at_rest, SETTLES_WITHIN_S)
+        await eventually(rests_without_extractions, SETTLES_WITHIN_S)
     except TimeoutError:
-        return [f"it did not settle, with {len(platform.unended)} requests unended"]
+        left = [each async for each in checks.whereabouts(cluster, platform.unended)]
+        return [f"it did not settle, with {len(platform.unended)} requests unended", *left]
     return []
 
 

@@ -15,9 +15,11 @@ from domain.ledger.events import TokensPurchased
 from projections.requests import REQUESTS
 from services.contracts.internal import Job
 from services.settings.environment import NatsFiles
+from services.store import strays
 from services.store.connecting import connect
-from services.store.consumer import exclusive_consumer
+from services.store.consumer import exclusive_consumer, shared_consumer
 from services.store.feed import follow
+from services.store.jobs import TOOLS
 from services.store.leases import EVICT_AFTER_S, holder_prefix, with_lease
 from services.store.topology import apply_streams
 from services.telemetry import keep_running
@@ -172,6 +174,31 @@ async def test_a_job_that_failed_comes_again_though_the_server_has_forgotten_it(
     serving.cancel()
     await asyncio.wait([serving])
     assert repeats == [False, True]
+
+
+async def test_a_job_in_nobodys_hands_is_queued_again_and_no_other(site, monkeypatch):
+    monkeypatch.setattr(strays, "LOOK_EVERY_S", 0.1)
+    monkeypatch.setattr(strays, "TIMEOUT_S", 1)
+    broker = (await site.open_store()).broker
+    consumer = shared_consumer(broker, "WORK", "tools", "t", filter_subject=TOOLS, ack_wait=10**12)
+    await consumer.create()
+    running, _ = [await broker.publish(TOOLS, data) for data in (b"running", b"forgotten")]
+    assert len(await (await site.nats.jetstream().pull_subscribe_bind("t", "WORK")).fetch(2)) == 2
+    await broker.publish(TOOLS, b"waiting")
+
+    async def queued():
+        found = [await broker.get("WORK", sequence) for sequence in range(1, 8)]
+        return [(each.data, strays.REPEAT in each.headers) for each in found if each]
+
+    async def is_mended():
+        return await queued() == [(b"running", False), (b"waiting", False), (b"forgotten", True)]
+
+    replicas = [strays.gather_strays(consumer, TOOLS, in_hand) for in_hand in ({running}, set())]
+    looking = asyncio.gather(*replicas)
+    await eventually(is_mended)
+    await asyncio.sleep(1.5)
+    looking.cancel()
+    assert await is_mended()
 
 
 async def test_a_repeat_of_a_write_that_has_no_quorum_is_not_taken_for_stored(tmp_path):
