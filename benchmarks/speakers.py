@@ -13,7 +13,7 @@ import numpy
 import uvloop
 
 from benchmarks import systems
-from benchmarks.throughput import TURNS, http_client
+from benchmarks.clients import Talker, by_event
 from tests.support.meetings import Meeting
 from tests.support.speech import OPUS, WAV, encoded, tone
 from tests.support.workspace import Workspace, event, unique
@@ -23,10 +23,11 @@ CHAT_PAUSE_S = 0.05
 SOUNDS = {"WAV, 16 kHz": (16_000, WAV), "Opus, 48 kHz": (48_000, OPUS)}
 
 
-async def chat_median_ms(ask, seconds):
+async def chat_median_ms(ask, ws, seconds):
     user, latencies, began = unique("user"), [], time.perf_counter()
+    headers = {"Authorization": f"Bearer {ws.token('platform', 'platform')}"}
     while (asked_at := time.perf_counter()) - began < seconds:
-        await ask(user, len(latencies), len(latencies) % TURNS)
+        await ask(Talker(ws, user, headers, len(latencies)))
         latencies.append(time.perf_counter() - asked_at)
         await asyncio.sleep(CHAT_PAUSE_S)
     return statistics.median(latencies) * 1000
@@ -67,19 +68,20 @@ async def main(speakers, chunk_s, seconds, rounds):
         ):
             ws = Workspace(http, lambda: letopis.url)
             await ws.apply(event("tokens.purchased", tokens=10**12))
-            ask, rows = http_client(http, letopis, ws), {name: [] for name in SOUNDS}
-            await chat_median_ms(ask, 3)
+            ask, rows = by_event(http, letopis), {name: [] for name in SOUNDS}
+            await chat_median_ms(ask, ws, 3)
             for name, (rate, kind) in list(SOUNDS.items()) * rounds:
                 hiss = numpy.random.default_rng(0).normal(0, 0.05, (round(chunk_s * rate), 1))
                 data, meeting = (
                     encoded(tone(chunk_s, rate) + hiss, rate, kind),
                     await Meeting(ws).connect(),
                 )
-                before = await chat_median_ms(ask, seconds / 4)
+                before = await chat_median_ms(ask, ws, seconds / 4)
                 during, count = await asyncio.gather(
-                    chat_median_ms(ask, seconds), speak(meeting, data, speakers, chunk_s, seconds)
+                    chat_median_ms(ask, ws, seconds),
+                    speak(meeting, data, speakers, chunk_s, seconds),
                 )
-                alone = (before + await chat_median_ms(ask, seconds / 4)) / 2
+                alone = (before + await chat_median_ms(ask, ws, seconds / 4)) / 2
                 rows[name].append((alone, during, during / alone, *await delays_ms(ws, count)))
             letopis.sample_memory()
 

@@ -14,9 +14,9 @@ import msgspec
 import nats
 import uvloop
 
-from benchmarks import systems
+from benchmarks import gateways, systems
+from benchmarks.clients import Talker
 from benchmarks.instant_provider import ANSWER, TOKENS
-from benchmarks.throughput import TURNS, asking, completion
 from tests.support.workspace import Workspace, event, unique
 
 ENDINGS = "reply.posted", "request.failed"
@@ -25,8 +25,10 @@ ENDINGS = "reply.posted", "request.failed"
 def by_v1(http, url, key):
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
 
-    async def words(_user, number):
-        body = msgspec.json.encode(completion(number, number % TURNS) | {"stream": True})
+    async def words(user, number):
+        body = msgspec.json.encode(
+            Talker(None, user, headers, number).completion | {"stream": True}
+        )
         async with http.post(f"{url}/v1/chat/completions", data=body, headers=headers) as response:
             async for line in response.content:
                 if line.startswith(b"data: {"):
@@ -39,7 +41,7 @@ def by_v1(http, url, key):
 
 def by_events(ws):
     async def words(user, number):
-        question = asking(user, number, number % TURNS)
+        question = Talker(ws, user, {}, number).event
         assert (await ws.call("POST", "/events", question)).status == 202
         async for name, piece in ws.stream(question["id"]):
             if name is None:
@@ -56,7 +58,7 @@ async def by_nats(stack, letopis, ws):
         await client.subscribe(subject, cb=heard.put)
 
     async def words(user, number):
-        question = msgspec.json.encode(asking(user, number, number % TURNS))
+        question = msgspec.json.encode(Talker(ws, user, {}, number).event)
         await client.publish(f"ai.in.{ws.name}", question)
         while (piece := msgspec.json.decode((await heard.get()).data)).get("type") not in ENDINGS:
             if "offset" in piece:  # and not a notice
@@ -89,10 +91,10 @@ async def start(stack, pause_s, concurrency=None):
 async def first_word(rounds, requests=70):
     async with AsyncExitStack() as stack:
         folder, provider, letopis, http, ws = await start(stack, pause_s=0.002)
-        proxy = await stack.enter_async_context(systems.litellm(folder, provider))
+        proxy = await stack.enter_async_context(gateways.litellm(folder, provider))
         paths = {
             "The provider itself": by_v1(http, provider.url, "none"),
-            "LiteLLM": by_v1(http, proxy.url, systems.LITELLM_KEY),
+            "LiteLLM": by_v1(http, proxy.url, gateways.LITELLM_KEY),
             "Letopis, `/v1`": by_v1(http, letopis.url, ws.token()),
             "Letopis, NATS": await by_nats(stack, letopis, Workspace(http, None)),
             "Letopis, `/events` and then `/stream`": by_events(ws),

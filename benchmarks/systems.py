@@ -17,7 +17,6 @@ from tests.support.processes import LETOPIS, ROOT, eventually, free_port
 from tests.support.workspace import SECRET
 
 LITELLM_VERSION = "1.108.22"
-LITELLM_KEY = "sk-benchmark-key-of-no-value"
 LITELLM_HOME = ROOT / ".tools" / f"litellm-{LITELLM_VERSION}"
 
 
@@ -58,7 +57,7 @@ class System:
 
 
 @asynccontextmanager
-async def _running(folder, command, port, health_path, variables=None):
+async def running(folder, command, port, health_path, variables=None):
     async def is_up():
         assert process.poll() is None, log.read_text()
         with suppress(aiohttp.ClientError):
@@ -81,7 +80,7 @@ async def _running(folder, command, port, health_path, variables=None):
 def instant_provider(folder, pause_s=0, module="instant_provider"):
     command = [sys.executable, "-m", f"benchmarks.{module}", str(port := free_port())]
     command.append(str(pause_s))
-    return _running(folder, command, port, "/")
+    return running(folder, command, port, "/")
 
 
 @asynccontextmanager
@@ -118,25 +117,6 @@ def install_litellm():
         subprocess.run([uv, "pip", "install", "-q", "-p", LITELLM_HOME, package], check=True)
 
 
-def litellm(folder, provider):
-    route = {"model": "openai/gpt-4o-mini", "api_base": f"{provider.url}/v1", "api_key": "none"}
-    config = {
-        "model_list": [{"model_name": "low", "litellm_params": route}],
-        "general_settings": {"master_key": LITELLM_KEY},
-    }
-    (path := folder / "litellm.yaml").write_text(yaml.safe_dump(config))
-    command = [LITELLM_HOME / "bin" / "litellm", "--config", path, "--num_workers", "2"]
-    command += ["--host", "127.0.0.1", "--port", str(port := free_port())]
-    # By default a worker that is slow to start is killed, again and again, and one serves alone.
-    command += ["--timeout_worker_healthcheck", "300"]
-    variables = {
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-        "LITELLM_MODE": "PRODUCTION",
-        "LITELLM_LOG": "ERROR",
-    }
-    return _running(folder, command, port, "/health/liveliness", variables)
-
-
 @asynccontextmanager
 async def letopis(folder, provider, concurrency=None, **more_variables):
     """With its default configuration and private servers, as `./run` starts it."""
@@ -155,7 +135,7 @@ async def letopis(folder, provider, concurrency=None, **more_variables):
         config["llm"]["providers"][0]["concurrency"] = concurrency
         variables["CONFIG_PATH"] = folder / "letopis.yaml"
         variables["CONFIG_PATH"].write_text(yaml.safe_dump(config))
-    async with _running(folder, [*LETOPIS, "serve"], port, "/readyz", variables) as system:
+    async with running(folder, [*LETOPIS, "serve"], port, "/readyz", variables) as system:
         system.credentials = json.loads((folder / "data/nats/credentials.json").read_text())
         system.variables = variables
         yield system
