@@ -1,6 +1,8 @@
 """The ids that each workspace's events have taken."""
 
+import asyncio
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -14,10 +16,34 @@ CLAIMS = Table(
 )
 
 
-async def find_claims(
-    database: Database, keys: Iterable[tuple[str, str]]
-) -> tuple[dict[tuple[str, str], Claim], dict[str, int]]:
-    """The claims under these (workspace, key) pairs, and the positions at that very moment."""
+Key = tuple[str, str]  # a workspace, and a claim's key
+Found = tuple[dict[Key, Claim], dict[str, int]]  # and the positions at that very moment
+
+
+@dataclass
+class _Query:
+    keys: set[Key] = field(default_factory=set)
+    found: Found | None = None
+
+
+class ClaimFinder:
+    """Those who ask while a query is running share the next one."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._next = _Query()
+        self._turn = asyncio.Lock()
+
+    async def find(self, keys: Iterable[Key]) -> Found:
+        (query := self._next).keys.update(keys)
+        async with self._turn:
+            if query is self._next:
+                self._next = _Query()
+            query.found = query.found or await _find_claims(self.database, query.keys)
+        return query.found
+
+
+async def _find_claims(database: Database, keys: Iterable[Key]) -> Found:
     asked = {(workspace, escape(key)): (workspace, key) for workspace, key in keys}
     rows = await database.fetch(
         f"""{CLAIMS.lookup(database.schema)}

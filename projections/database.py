@@ -1,7 +1,7 @@
 """Access to one schema of projections. No session state is used, so a pooler may sit between."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from time import monotonic
@@ -64,6 +64,7 @@ async def _check_server(url: str) -> None:
 class Database:
     pool: Pool
     schema: str
+    hurry: Callable[[], Awaitable[None]] | None = None  # tells the projectors that a read waits
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
@@ -119,4 +120,6 @@ class Database:
                 return
             if (waited_s := monotonic() - started) > PATIENCE_S:
                 raise Unavailable("The projections are behind the log. Is a projector running?")
+            if self.hurry:
+                await self.hurry()
             await asyncio.sleep(0.004 + waited_s / 10)

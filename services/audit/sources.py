@@ -14,7 +14,7 @@ from services.audit.report import Broken, Progress
 from services.contracts.audit import Problem
 from services.store.aggregates import LEDGER
 from services.store.broker import MAX_PAYLOAD, Broker, StoredMessage
-from services.store.feed import follow
+from services.store.following import follow
 from services.telemetry import pause_after
 
 MAX_FAILURES = 5  # in a row

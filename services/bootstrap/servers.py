@@ -7,12 +7,14 @@ from functools import partial
 from domain.errors import SetupError
 from projections.database import Database, Pool, open_pool
 from projections.schema import schema_name
+from services.contracts.internal import Awaited
 from services.local_servers.nats import AUDITOR_API_PREFIX, AUDITOR_APIS, private_nats
 from services.local_servers.postgres import private_postgres
 from services.local_servers.process import Server
 from services.projector import rebuild_projections
 from services.settings.data_dir import master_key
 from services.settings.environment import Environment, NatsFiles, read_environment
+from services.store import signals
 from services.store.broker import Broker
 from services.store.connecting import connect, patiently
 from services.store.keyring import Keyring
@@ -49,7 +51,8 @@ async def open_store(
         pool = await enter(open_pool(database_url))
         await apply_streams(broker, replicas)
         keyring = await patiently(broker, partial(Keyring.unlock, broker, key))
-        database = Database(pool, schema_name(keyring.installation_id))
+        hurry = partial(signals.send, broker, Awaited())
+        database = Database(pool, schema_name(keyring.installation_id), hurry)
         yield Store(broker, keyring, database), private
 
 

@@ -57,6 +57,10 @@ class ProfileChanged(Struct, frozen=True):
     sequence: int
 
 
+class Awaited(Struct, frozen=True):
+    """A read is waiting for the projections."""
+
+
 class Lined(Struct, frozen=True):
     """A job is waiting for room in this queue."""
 

@@ -4,14 +4,11 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from domain.claims import Claim, claim_of, keys_of
-from projections.claims import find_claims
-from projections.database import Database
+from projections.claims import ClaimFinder, Key
 from services.store.reader import Head, Reader
 
 # Past this many, the reader waits for the projections instead of remembering more.
 MAX_UNPROJECTED = 20_000
-
-Key = tuple[str, str]  # a workspace, and a claim's key
 
 
 class _Place(NamedTuple):
@@ -26,8 +23,8 @@ class KnownIds:
     has reached `floor`. Whatever came later is learned from the aggregates, as they are written.
     """
 
-    def __init__(self, database: Database, floor: dict[str, int]) -> None:
-        self._database = database
+    def __init__(self, finder: ClaimFinder, floor: dict[str, int]) -> None:
+        self._finder, self._database = finder, finder.database
         self._floor = floor
         self._projected: dict[Key, Claim | None] = {}
         self._learned: dict[Key, tuple[_Place, Claim]] = {}
@@ -69,7 +66,7 @@ class KnownIds:
 
     async def _look_up(self, keys: Collection[Key]) -> dict[str, int]:
         while True:
-            claims, positions = await find_claims(self._database, keys)
+            claims, positions = await self._finder.find(keys)
             if all(positions[stream] >= floor for stream, floor in self._floor.items()):
                 self._projected |= {key: claims.get(key) for key in keys}
                 return positions

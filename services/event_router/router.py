@@ -12,6 +12,7 @@ from nats.aio.msg import Msg
 
 from domain.claims import event_key, message_key, refund_key, request_key
 from domain.errors import Failure, Refusal, Unavailable
+from projections.claims import ClaimFinder
 from services import metrics
 from services.contracts import inbound
 from services.contracts.inbound import InboundEvent
@@ -40,12 +41,12 @@ BATCH_SIZE = 128
 
 async def run_event_router(store: Store, config: Config) -> None:
     async def read(partition: int, consumer: Consumer) -> None:
-        known = KnownIds(store.database, await last_sequences(store.broker))
+        known = KnownIds(finder, await last_sequences(store.broker))
         lease = Lease(store, config, config.llm.levels(), known, monotonic())
         start = partial(_start, lease, Overtaking(store.broker, partition))
         await consume(consumer, start, BATCH_SIZE)
 
-    share = Share(store.broker, store.database.positions)
+    finder, share = ClaimFinder(store.database), Share(store.broker, store.database.positions)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(share.run())
         for partition in range(inbox_partitions()):

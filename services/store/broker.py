@@ -2,17 +2,14 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
 import msgspec
 import nats.errors
-from nats.aio.client import Client
-from nats.aio.msg import Msg
 
 from domain.errors import Unavailable
+from services.store.nats_client import NatsClient
 
 MAX_PAYLOAD = 1024 * 1024
 TIMEOUT_S = 5
@@ -65,56 +62,6 @@ class _Reply(msgspec.Struct):
 
 
 _REPLY = msgspec.json.Decoder(_Reply)
-
-
-@contextmanager
-def _cancellable() -> Iterator[None]:
-    """Python 3.11's `wait_for`, which nats-py uses, drops a cancellation that meets its result."""
-    task = asyncio.current_task()
-    assert task
-    before = task.cancelling()
-    try:
-        yield
-    finally:
-        if task.cancelling() > before:
-            raise asyncio.CancelledError
-
-
-class NatsClient(Client):
-    is_probing = False  # so a refusal is an answer, and not worth a warning
-
-    @property
-    def server_version(self) -> str:
-        return str(self._server_info["version"])
-
-    @property
-    def is_clustered(self) -> bool:
-        return bool(self._server_info.get("cluster"))
-
-    def __init__(self) -> None:
-        super().__init__()
-        # By subscription. These get a stream's messages without headers, and without the queue
-        # and the task that cost as much as all the rest of a read.
-        self.takers: dict[int, Callable[[Msg], None]] = {}
-
-    async def request(self, *arguments: Any, **options: Any) -> Msg:
-        with _cancellable():
-            return await super().request(*arguments, **options)
-
-    async def flush(self, *arguments: Any, **options: Any) -> None:
-        with _cancellable():
-            await super().flush(*arguments, **options)
-
-    async def _process_msg(
-        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
-    ) -> None:
-        # nats-py stops reading for good at a subject that is not UTF-8, and any publisher can
-        # put one into the inbox.
-        name = subject.decode(errors="replace")
-        if reply and (take := self.takers.get(sid)):
-            take(Msg(self, name, reply.decode(), data))
-        else:
-            await super()._process_msg(sid, name.encode(), reply, data, headers)
 
 
 class Broker:
@@ -222,15 +169,15 @@ class Broker:
             raise Unavailable("NATS is not connected.")
         asked_at = monotonic()
         try:
-            reply = await self.client.request(subject, data, timeout_s, headers=headers)
+            reply = await self.client.ask(subject, data, timeout_s, headers)
         except (nats.errors.TimeoutError, nats.errors.NoRespondersError) as error:
             await self._leave_node_if_cut_off(asked_at)
             raise Unavailable(f"JetStream did not answer ({error}).") from error
         except nats.errors.Error as error:
             raise Unavailable(f"NATS did not take the request ({error}).") from error
-        if b'"error"' not in reply.data[:100]:
+        if b'"error"' not in reply[:100]:
             self._answered_at, self._failing_since = monotonic(), None
-        return reply.data
+        return reply
 
     async def _leave_node_if_cut_off(self, asked_at: float) -> None:
         self._failing_since = self._failing_since or max(asked_at, self._answered_at)

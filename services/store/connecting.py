@@ -17,7 +17,8 @@ from nats.aio.client import RawCredentials
 
 from domain.errors import SetupError, Unavailable
 from services.settings.environment import NatsFiles
-from services.store.broker import MAX_PAYLOAD, Broker, JetStreamError, NatsClient
+from services.store.broker import MAX_PAYLOAD, Broker, JetStreamError
+from services.store.nats_client import NatsClient
 from services.telemetry import log
 
 OLDEST_VERSION = (2, 10)

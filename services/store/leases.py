@@ -57,7 +57,7 @@ async def _stand_by(broker: Broker, stream: str, prefix: str) -> None:
             return
         for name in holders:
             with suppress(nats.errors.Error):
-                await broker.client.request(f"holder.{name}", timeout=POLL_S)
+                await broker.client.ask(f"holder.{name}", b"", POLL_S)
                 last_heard[name] = monotonic()
             if monotonic() - last_heard.setdefault(name, monotonic()) > EVICT_AFTER_S:
                 log.warning("Removing a consumer whose reader is gone", consumer=name)

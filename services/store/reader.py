@@ -1,8 +1,9 @@
 """Reads aggregates: from the cache, else from a snapshot and the few commits after it."""
 
+import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import reduce
 from math import inf
@@ -18,6 +19,9 @@ from domain.base import Address, Event, Recorded
 from domain.errors import Unavailable
 from services.store import commits
 from services.store.broker import Broker, StoredMessage
+from services.store.following import follow
+
+MOST_ONE_BY_ONE = 200  # commits; for more, a consumer is worth its making
 
 S = TypeVar("S")
 E = TypeVar("E", bound=Event)
@@ -66,6 +70,7 @@ class Reader(Generic[S, E]):
         self.broker = broker
         self.aggregate = aggregate
         self._cache: LRUCache[Address, Head[S]] = LRUCache(aggregate.cached)
+        self._replaying = asyncio.Lock()
         self._commits = commits.decoder_of(aggregate.events)
         state_type: Any = type(aggregate.initial)
         self._snapshots = msgspec.json.Decoder(_Snapshot[state_type])
@@ -98,6 +103,8 @@ class Reader(Generic[S, E]):
             commit = self._commits.decode(last.data)
             if commit.number - head.number > self.aggregate.snapshot_every:
                 head = await self._from_snapshot(head)
+            if commit.number - head.number > MOST_ONE_BY_ONE:
+                head = await self._replay(head, last.seq)
             while head.sequence < commit.previous_sequence:
                 head = self._fold(head, await self._message_after(address, head.sequence))
             if head.sequence < last.seq:
@@ -151,6 +158,20 @@ class Reader(Generic[S, E]):
                     place = found.sequence, found.number, found.hash
                     return Head(head.address, found.state, *place, before_tail=found.sequence)
         return head
+
+    async def _replay(self, head: Head[S], through: int) -> Head[S]:
+        """For want of a snapshot, as after an upgrade. It leaves one."""
+        async with self._replaying:  # whoever waits for the same one then finds it cached
+            if (head := self.remember(head)).sequence >= through:
+                return head
+            subject = self.aggregate.subject(head.address)
+            following = follow(self.broker, self.aggregate.stream, head.sequence, subject)
+            async with aclosing(following) as batches:
+                while head.sequence < through:
+                    head = reduce(self._fold, await anext(batches), head)
+                    self.remember(head)
+            await self.save_snapshot(head)
+            return head
 
     async def _message_after(self, address: Address, sequence: int) -> StoredMessage:
         subject = self.aggregate.subject(address)

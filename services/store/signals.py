@@ -10,6 +10,7 @@ from nats.aio.msg import Msg
 
 from services.contracts.internal import (
     Applied,
+    Awaited,
     Cancelled,
     Ended,
     Erased,
@@ -20,7 +21,9 @@ from services.contracts.internal import (
 )
 from services.store.broker import Broker
 
-AnySignal = Applied | Ended | Cancelled | Erased | Lined | Present | ProfileChanged | TextWanted
+AnySignal = (
+    Applied | Awaited | Ended | Cancelled | Erased | Lined | Present | ProfileChanged | TextWanted
+)
 Signal = TypeVar("Signal", bound=AnySignal)
 _RUNNING = "signal.running"
 
@@ -53,7 +56,7 @@ async def is_any_running(broker: Broker) -> bool:
     """One that is too slow to answer is running all the same."""
     try:
         with suppress(nats.errors.TimeoutError):
-            await broker.client.request(_RUNNING, timeout=2)
+            await broker.client.ask(_RUNNING, b"", timeout_s=2)
     except nats.errors.NoRespondersError:
         return False
     return True

@@ -36,7 +36,7 @@ async def gather_strays(consumer: Consumer, subject: str, in_hand: Container[int
 
     async def see_to(job: StoredMessage) -> None:
         with suppress(nats.errors.TimeoutError):
-            await broker.client.request(holders, b"%d" % job.seq, TIMEOUT_S)
+            await broker.client.ask(holders, b"%d" % job.seq, TIMEOUT_S)
             return
         if await broker.get(consumer.stream, job.seq):  # or else it has ended meanwhile
             log.warning("A job was in nobody's hands, and is queued again")

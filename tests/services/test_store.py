@@ -13,12 +13,13 @@ from domain.base import Address, Cause
 from domain.errors import Refusal, SetupError, Unavailable
 from domain.ledger.events import TokensPurchased
 from projections.requests import REQUESTS
+from services import projector
 from services.contracts.internal import Job
 from services.settings.environment import NatsFiles
 from services.store import strays
 from services.store.connecting import connect
 from services.store.consumer import exclusive_consumer, shared_consumer
-from services.store.feed import follow
+from services.store.following import follow
 from services.store.jobs import TOOLS
 from services.store.leases import EVICT_AFTER_S, holder_prefix, with_lease
 from services.store.topology import apply_streams
@@ -74,16 +75,20 @@ async def test_an_append_that_gets_no_answer_is_stored_exactly_once(site, monkey
 
 
 async def test_a_cold_load_reads_a_snapshot_and_a_few_commits(site):
-    writer, cold, colder = [await site.open_store() for _ in range(3)]
+    writer, *readers = [await site.open_store() for _ in range(4)]
     for _ in range(400):
         written = await writer.ledgers.execute(LEDGER, add(1))
-    sent_before = cold.broker.client.stats["out_msgs"]
-    head = await cold.ledgers.latest(LEDGER)
-    assert cold.broker.client.stats["out_msgs"] - sent_before < 30
-    assert (head.state, head.hash) == (written.head.state, written.head.hash)
 
+    async def messages_sent_by(reader):
+        before = reader.broker.client.stats["out_msgs"]
+        for head in await asyncio.gather(*(reader.ledgers.latest(LEDGER) for _ in range(2))):
+            assert (head.state, head.hash) == (written.head.state, written.head.hash)
+        return reader.broker.client.stats["out_msgs"] - before
+
+    assert await messages_sent_by(readers[0]) < 50
     await site.nats.jsm().purge_stream("SNAPSHOTS")
-    assert (await colder.ledgers.latest(LEDGER)).state == head.state
+    assert await messages_sent_by(readers[1]) < 15, "without a snapshot it reads in bulk"
+    assert await messages_sent_by(readers[2]) == 4, "and leaves one"
 
 
 @pytest.mark.parametrize("stream", ["LOG", "LEDGER"])
@@ -116,6 +121,18 @@ async def test_a_follower_is_not_idle_in_a_backlog_that_takes_several_pulls(site
         while len(sequences) < 12 and (batch := await anext(batches)):
             sequences += [message.seq for message in batch]
     assert sequences == list(range(1, 13))
+
+
+async def test_a_projector_hurries_for_a_read(site, monkeypatch):
+    monkeypatch.setattr(projector, "MOST_LINGER_S", 3600)
+    await projector.check_projections(store := await site.open_store())
+    projecting = asyncio.create_task(projector.run_projector(store))
+    for _ in range(3):
+        written = await store.ledgers.execute(LEDGER, add(1))
+        positions = await (await store.current_projections()).positions()
+        assert positions["LEDGER"] == written.head.sequence
+    projecting.cancel()
+    await asyncio.wait([projecting])
 
 
 async def test_a_reader_notices_a_delivery_that_went_elsewhere(site):

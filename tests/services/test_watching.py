@@ -100,8 +100,9 @@ async def test_event_routers_share_the_partitions_and_take_over_from_one_that_ca
 async def test_a_cancellation_that_meets_an_answer_from_nats_is_not_lost(shared_site):
     broker = (await shared_site.open_store()).broker
     asking = asyncio.create_task(broker.api("INFO"))
-    while not (waiting := list(broker.client._resp_map.values())):
+    while not (waiting := list(broker.client._answers.values())):
         await asyncio.sleep(0)
-    waiting[0].add_done_callback(lambda _: asking.cancel())
+    waiting[0].set_result(b"{}")
+    asking.cancel()
     await asyncio.wait([asking])
     assert asking.cancelled()
