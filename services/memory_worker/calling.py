@@ -37,12 +37,14 @@ class Caller:
         self._config = config
         self._settings = settings
 
+    async def has_free_slot(self) -> bool:
+        queue = self._store.jobs.queue_of("llm", self._settings.models[0].provider_id)
+        await queue.look()
+        return queue.free_slots > queue.waiting
+
     async def room_bytes(self, workspace: str) -> int:
-        """For a prompt: none without a free slot, and no more than the budget surely covers."""
+        """For a prompt: no more than the budget surely covers."""
         settings = self._settings
-        await (queue := self._store.jobs.queue_of("llm", settings.models[0].provider_id)).look()
-        if queue.free_slots <= queue.waiting:
-            return 0
         ledger = (await self._store.ledgers.latest(Address(workspace))).state
         available = plans.bring_to(ledger, self._config.billing.moment())[0].available
         if available is None or not settings.level.token_multiplier:

@@ -35,6 +35,7 @@ from services.store.store import Store
 
 MAX_MESSAGES = 100  # that one extraction reads
 STARTING = timedelta(seconds=10)  # by then a living starter has made the request
+BUSY_PAUSE_S = 0.1  # or trying for one workspace after another would slow the replies
 _PUT_OFF = "cancelled", "tokens_exhausted"
 _OF_THE_PROMPT = "invalid_request", "context_exceeded"
 
@@ -70,6 +71,9 @@ class Extractor:
 
     async def _start(self, user: Address, profile: Profile) -> ExtractionStarted | None:
         store, settings, reading = self._store, self._settings, profile.reading
+        if not await self._caller.has_free_slot():
+            await asyncio.sleep(BUSY_PAUSE_S)
+            raise NotNow
         employee = (await store.employees.latest(user)).state
         database = await store.current_projections()
         if not await is_due(
