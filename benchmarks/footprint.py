@@ -5,7 +5,6 @@ import asyncio
 import itertools
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 from statistics import median
 
@@ -32,9 +31,7 @@ async def load(letopis, http, minutes):
     for minute in range(1, minutes + 1):
         for way in itertools.islice(ways, 60 // SLICE_S):
             requests += len((await way.measure(AT_ONCE, SLICE_S))[0])
-        mb = Counter()
-        for each in letopis.processes():
-            mb[each.name()] += each.memory_full_info().pss / 1e6
+        mb = letopis.proportional_mb()
         sizes = [mb["python"], mb["nats-server"], mb["postgres"], mb.total()]
         if minute == 1 or minute % 5 == 0:
             print(
@@ -67,7 +64,9 @@ async def main(minutes):
                     await apply_all(
                         ws, [channel(RUSSIAN, f"u{n % 50}", **place) for n in range(size)]
                     )
-                print(f"\nIdle, with {events:,} events: {await idle_share(letopis):.1%} of a core")
+                print(
+                    f"\nIdle, with over {events:,} events: {await idle_share(letopis):.1%} of a core"
+                )
 
             for number in range(STARTS):
                 began = time.perf_counter()

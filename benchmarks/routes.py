@@ -107,12 +107,12 @@ def asking(ws, language, route, sizes):
     return complete if route == "/v1" else lambda: ws.apply(encode(direct(next(texts), unique())))
 
 
-async def command_ms(variables, *arguments):
+async def command_ms(variables, *arguments, times=1):
     async def command():
         finished = await run(*arguments, patience_s=3600, **variables)
         assert finished.status == 0, finished.err
 
-    return await timed_ms(command)
+    return await timed_ms(command, times)
 
 
 async def main(trace, size):
@@ -143,7 +143,7 @@ async def main(trace, size):
                 rows[f"A prompt in {language}, by `{route}`"] = await in_turns(askers, len(sample))
             for command in (["chat", "Hello"], ["dead-letters"], ["erasures"]):
                 rows[f"`letopis {command[0]}`"] = [
-                    await command_ms(each.variables, *command) for each in running
+                    await command_ms(each.variables, *command, times=5) for each in running
                 ]
 
         rows["`letopis backup`"], rows["`letopis restore`"] = [], []

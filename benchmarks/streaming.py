@@ -130,7 +130,7 @@ async def many_streams(route, count):
         streams = asyncio.gather(*(read(words(unique("user"), 6)) for _ in range(count)))
         while not (await asyncio.wait([streams], timeout=0.5))[0]:
             letopis.sample_memory()
-            together_mb = max(together_mb, letopis.proportional_mb())
+            together_mb = max(together_mb, letopis.proportional_mb().total())
         firsts, lasts = zip(*streams.result(), strict=True)
         assert max(firsts) < min(lasts), "the streams were not all open at once"
         assert (await ws.window())["used"] == count * TOKENS, "the ledger is off"

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -30,7 +31,12 @@ class System:
         return [self.process, *self.process.children(recursive=True)]
 
     def cpu_s(self):
-        return sum(sum(each.cpu_times()[:2]) for each in self.processes())
+        """With that of the children that have ended."""
+        total = 0
+        for each in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(each.cpu_times()[:4])
+        return total
 
     async def until_idle(self):
         before = None
@@ -45,12 +51,12 @@ class System:
                 self.peak_mb[each.pid] = max(self.peak_mb.get(each.pid, now), now)
 
     def proportional_mb(self):
-        """Of all its processes, with each shared page counted once. Linux only."""
-        total = 0
+        """By the name of its processes, with each shared page counted once. Linux only."""
+        sizes = Counter()
         for each in self.processes():
             with suppress(psutil.NoSuchProcess):
-                total += each.memory_full_info().pss
-        return total / 1e6
+                sizes[each.name()] += each.memory_full_info().pss / 1e6
+        return sizes
 
     def largest_by_name(self):
         return {name: round(mb) for name, mb in sorted(self.peak_mb.values()) if mb > 10}

@@ -32,7 +32,7 @@ class Way:
     figures: dict = field(default_factory=lambda: defaultdict(list))
 
     async def measure(self, at_once, seconds):
-        """Each request's latency in ms, and the seconds to the end of all the work they caused."""
+        """Each request's latency in ms, and the seconds until the projections have them all."""
         latencies = []
 
         async def keep_asking():
@@ -55,9 +55,9 @@ class Way:
         cpu_s = self.system.cpu_s()
         busy, elapsed = await self.measure(AT_ONCE, seconds)
         self.figures["rate"].append(len(busy) / elapsed)
-        self.figures["cores"].append((self.system.cpu_s() - cpu_s) / elapsed)
-        self.figures["MB"].append(self.system.proportional_mb())
-        await self.system.until_idle()
+        self.figures["MB"].append(self.system.proportional_mb().total())
+        await self.system.until_idle()  # with the extractions that were put off
+        self.figures["CPU"].append((self.system.cpu_s() - cpu_s) / len(busy) * 1000)
         self.figures["alone"] += (await self.measure(1, seconds / 3))[0]
 
     async def check_ledgers(self):
@@ -117,7 +117,9 @@ def report(figures):
         return median(own["alone"]), quantiles(own["alone"], n=100)[-1]
 
     base = figures["LiteLLM"]
-    print("| | Requests/s | Ratio (range) | Cores busy | Median, ms | Ratio | 99th | Ratio | MB |")
+    print(
+        "| | Requests/s | Ratio (range) | CPU each, ms | Alone: median | Ratio | 99th | Ratio | MB |"
+    )
     print("|---" * 9 + "|")
     for name, own in figures.items():
         ratios = [a / b for a, b in zip(own["rate"], base["rate"], strict=True)]
@@ -125,7 +127,7 @@ def report(figures):
         print(
             f"| {name} | {median(own['rate']):.0f} "
             f"| {median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f}) "
-            f"| {median(own['cores']):.1f} | {' | '.join(times)} | {max(own['MB']):.0f} |"
+            f"| {median(own['CPU']):.1f} | {' | '.join(times)} | {max(own['MB']):.0f} |"
         )
 
 
