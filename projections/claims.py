@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from domain.claims import Claim, claim_of, keys_of
+from domain.errors import Unavailable
 from projections.database import Database
 from projections.rows import escape
 from projections.table import Table
@@ -23,7 +24,7 @@ Found = tuple[dict[Key, Claim], dict[str, int]]  # and the positions at that ver
 @dataclass
 class _Query:
     keys: set[Key] = field(default_factory=set)
-    found: Found | None = None
+    outcome: Found | Unavailable | None = None
 
 
 class ClaimFinder:
@@ -39,8 +40,13 @@ class ClaimFinder:
         async with self._turn:
             if query is self._next:
                 self._next = _Query()
-            query.found = query.found or await _find_claims(self.database, query.keys)
-        return query.found
+            try:
+                query.outcome = query.outcome or await _find_claims(self.database, query.keys)
+            except Unavailable as error:  # or each would wait for its own timeout, in turn
+                query.outcome = error
+        if isinstance(query.outcome, Unavailable):
+            raise query.outcome
+        return query.outcome
 
 
 async def _find_claims(database: Database, keys: Iterable[Key]) -> Found:

@@ -80,7 +80,8 @@ class Extractor:
             database, Pace(settings.every, settings.quiet), datetime.now(UTC), user
         ):
             return None
-        if not (room_bytes := await self._caller.room_bytes(user.workspace)):
+        room_bytes = await self._caller.room_bytes(user.workspace)
+        if not (room_bytes and await self._caller.has_free_slot()):  # time has passed
             raise NotNow
         # Each failure halves it, so that at last a message which no model takes stands alone.
         most = max(MAX_MESSAGES >> reading.failures, 1)

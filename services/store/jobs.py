@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 
 import msgspec
@@ -128,8 +129,14 @@ async def _serve(consumer: Consumer, subject: str, handle: Handler) -> None:
 
     async with asyncio.TaskGroup() as tasks:
         if consumer.broker.client.is_clustered:
-            tasks.create_task(gather_strays(consumer, subject, in_hand))
+            tasks.create_task(gather_strays(consumer, subject, in_hand, _is_put_off))
         await consume_each(consumer, on_message, PULL_SIZE)
+
+
+def _is_put_off(data: bytes) -> bool:
+    """Then it waits with the server, and is rightly in nobody's hands."""
+    not_before = _JOB.decode(data).not_before
+    return not_before is not None and not_before > datetime.now(UTC)
 
 
 async def _keep_trying(step: Callable[[], Awaitable[None]]) -> None:

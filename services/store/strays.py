@@ -5,20 +5,22 @@ stream, though. So a job that was delivered long ago, and that no handler has, i
 """
 
 import asyncio
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
 
 import nats.errors
 from nats.aio.msg import Msg
 
 from domain.errors import Unavailable
-from services.store.broker import TIMEOUT_S, Broker, StoredMessage
+from services.store.broker import Broker, StoredMessage
 from services.store.consumer import Consumer
 from services.telemetry import log
 
 REPEAT = "Letopis-Repeat"
-LOOK_EVERY_S = 12  # by then the server should have redelivered it
-MOST_AT_ONCE = 64
+LOOK_EVERY_S = 12
+# Together longer than `ack_wait`, so that a job which the server does redeliver is found in hand.
+QUESTIONS, ANSWER_WITHIN_S = 5, 3
+MOST_AT_ONCE = 1000
 
 
 async def queue_again(broker: Broker, subject: str, data: bytes, sequence: int) -> None:
@@ -26,7 +28,9 @@ async def queue_again(broker: Broker, subject: str, data: bytes, sequence: int) 
     await broker.publish(subject, data, {"Nats-Msg-Id": f"repeat-{sequence}", REPEAT: "true"})
 
 
-async def gather_strays(consumer: Consumer, subject: str, in_hand: Container[int]) -> None:
+async def gather_strays(
+    consumer: Consumer, subject: str, in_hand: Container[int], is_put_off: Callable[[bytes], bool]
+) -> None:
     """`in_hand` has the sequences of the jobs that this process is handling."""
     broker, holders = consumer.broker, f"holder.{consumer.name}"
 
@@ -35,9 +39,12 @@ async def gather_strays(consumer: Consumer, subject: str, in_hand: Container[int
             await question.respond(b"")
 
     async def see_to(job: StoredMessage) -> None:
-        with suppress(nats.errors.TimeoutError):
-            await broker.client.ask(holders, b"%d" % job.seq, TIMEOUT_S)
+        if job.seq in in_hand or is_put_off(job.data):
             return
+        for _ in range(QUESTIONS):
+            with suppress(nats.errors.TimeoutError):
+                await broker.client.ask(holders, b"%d" % job.seq, ANSWER_WITHIN_S)
+                return
         if await broker.get(consumer.stream, job.seq):  # or else it has ended meanwhile
             log.warning("A job was in nobody's hands, and is queued again")
             await queue_again(broker, subject, job.data, job.seq)

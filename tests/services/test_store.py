@@ -195,25 +195,34 @@ async def test_a_job_that_failed_comes_again_though_the_server_has_forgotten_it(
 
 async def test_a_job_in_nobodys_hands_is_queued_again_and_no_other(site, monkeypatch):
     monkeypatch.setattr(strays, "LOOK_EVERY_S", 0.1)
-    monkeypatch.setattr(strays, "TIMEOUT_S", 1)
+    monkeypatch.setattr(strays, "ANSWER_WITHIN_S", 0.4)
     broker = (await site.open_store()).broker
     consumer = shared_consumer(broker, "WORK", "tools", "t", filter_subject=TOOLS, ack_wait=10**12)
     await consumer.create()
-    running, _ = [await broker.publish(TOOLS, data) for data in (b"running", b"forgotten")]
-    assert len(await (await site.nats.jetstream().pull_subscribe_bind("t", "WORK")).fetch(2)) == 2
+    names = [b"running", b"redelivered", b"put off", b"forgotten"]
+    running, redelivered, *_ = [await broker.publish(TOOLS, name) for name in names]
+    assert len(await (await site.nats.jetstream().pull_subscribe_bind("t", "WORK")).fetch(4)) == 4
     await broker.publish(TOOLS, b"waiting")
 
     async def queued():
-        found = [await broker.get("WORK", sequence) for sequence in range(1, 8)]
+        found = [await broker.get("WORK", sequence) for sequence in range(1, 12)]
         return [(each.data, strays.REPEAT in each.headers) for each in found if each]
 
     async def is_mended():
-        return await queued() == [(b"running", False), (b"waiting", False), (b"forgotten", True)]
+        untouched = [(name, False) for name in (*names[:3], b"waiting")]
+        return await queued() == [*untouched, (b"forgotten", True)]
 
-    replicas = [strays.gather_strays(consumer, TOOLS, in_hand) for in_hand in ({running}, set())]
-    looking = asyncio.gather(*replicas)
+    in_hand, is_put_off = {running}, b"put off".__eq__
+    questions = await site.nats.subscribe("holder.t")
+    looking = asyncio.gather(
+        *(strays.gather_strays(consumer, TOOLS, each, is_put_off) for each in (in_hand, set()))
+    )
+    for _ in range(3):  # so that one replica has asked in vain
+        while int((await questions.next_msg(10)).data) != redelivered:
+            pass
+    in_hand.add(redelivered)
     await eventually(is_mended)
-    await asyncio.sleep(1.5)
+    await asyncio.sleep(2.5)
     looking.cancel()
     assert await is_mended()
 
