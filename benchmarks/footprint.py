@@ -64,9 +64,8 @@ async def main(minutes):
                     await apply_all(
                         ws, [channel(RUSSIAN, f"u{n % 50}", **place) for n in range(size)]
                     )
-                print(
-                    f"\nIdle, with over {events:,} events: {await idle_share(letopis):.1%} of a core"
-                )
+                share = await idle_share(letopis)
+                print(f"\nIdle, with over {events:,} events: {share:.1%} of a core")
 
             for number in range(STARTS):
                 began = time.perf_counter()

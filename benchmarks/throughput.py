@@ -117,9 +117,7 @@ def report(figures):
         return median(own["alone"]), quantiles(own["alone"], n=100)[-1]
 
     base = figures["LiteLLM"]
-    print(
-        "| | Requests/s | Ratio (range) | CPU each, ms | Alone: median | Ratio | 99th | Ratio | MB |"
-    )
+    print("| | Requests/s | Ratio (range) | CPU, ms | Alone: median | Ratio | 99th | Ratio | MB |")
     print("|---" * 9 + "|")
     for name, own in figures.items():
         ratios = [a / b for a, b in zip(own["rate"], base["rate"], strict=True)]
