@@ -11,6 +11,7 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from domain.errors import Refusal
 from services.api import (
+    asyncapi,
     auditing,
     billing,
     conversations,
@@ -62,6 +63,7 @@ def create_app(backend: Backend) -> ASGIApp:
         dependencies={"session": Provide(_session)},
         security=[{"bearer": []}],
         route_handlers=[
+            asyncapi.get_asyncapi,
             events.post_events,
             files.post_file,
             requests.list_requests,
