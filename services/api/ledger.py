@@ -15,11 +15,7 @@ from services.contracts.resources import LedgerCommit, LedgerPage
 from services.contracts.tokens import LEDGER_READERS
 from services.store.aggregates import LEDGER
 from services.store.broker import Broker, StoredMessage
-from services.store.commits import hash_of, sequence_of
-
-
-class _Linked(msgspec.Struct, rename="camel"):
-    previous_sequence: int
+from services.store.commits import hash_of, previous_of, sequence_of
 
 
 @get("/api/v1/ledger")
@@ -67,7 +63,7 @@ async def _back(broker: Broker, head: StoredMessage, before: int) -> AsyncIterat
         message = await _commit(broker, head, before)
     else:
         yield head
-    while previous := msgspec.json.decode(message.data, type=_Linked).previous_sequence:
+    while previous := previous_of(message):
         yield (message := await _commit(broker, head, previous))
 
 

@@ -27,6 +27,14 @@ class Commit(Struct, Generic[Item], frozen=True, rename="camel"):
     events: list[Item]
 
 
+class _Linked(Struct, rename="camel"):
+    previous_sequence: int
+
+
+def previous_of(message: StoredMessage) -> int:
+    return msgspec.json.decode(message.data, type=_Linked).previous_sequence
+
+
 def hash_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 

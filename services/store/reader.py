@@ -22,6 +22,8 @@ from services.store.broker import Broker, StoredMessage
 from services.store.following import follow
 
 MOST_ONE_BY_ONE = 200  # commits; for more, a consumer is worth its making
+SHORT_SEARCH = 5000  # messages of a stream: about one of the server's files
+FEW_COMMITS = 16
 
 S = TypeVar("S")
 E = TypeVar("E", bound=Event)
@@ -105,19 +107,22 @@ class Reader(Generic[S, E]):
                 head = await self._from_snapshot(head)
             if commit.number - head.number > MOST_ONE_BY_ONE:
                 head = await self._replay(head, last.seq)
-            while head.sequence < commit.previous_sequence:
-                head = self._fold(head, await self._message_after(address, head.sequence))
+            _, between = await self._walk_back(address, commit.previous_sequence, head.sequence)
+            head = reduce(self._fold, between, head)
             if head.sequence < last.seq:
                 head = self._fold(head, last)
         return self.remember(replace(head, confirmed_at=asked_at))
 
     async def commits_after(self, head: Head[S], sequence: int) -> AsyncIterator[Stored]:
         """Those up to `head`, from its tail as far as that reaches back."""
-        while sequence < head.before_tail:
+        end, linked = head.before_tail, list[StoredMessage]()
+        if end - sequence > SHORT_SEARCH:
+            end, linked = await self._walk_back(head.address, end, sequence, FEW_COMMITS)
+        while sequence < end:
             message = await self._message_after(head.address, sequence)
             sequence = message.seq
             yield self._decoded(head.address, message)
-        for message in head.tail:
+        for message in (*linked, *head.tail):
             if message.seq > sequence:
                 yield self._decoded(head.address, message)
 
@@ -172,6 +177,24 @@ class Reader(Generic[S, E]):
                     self.remember(head)
             await self.save_snapshot(head)
             return head
+
+    async def _walk_back(
+        self, address: Address, end: int, after: int, most: float = inf
+    ) -> tuple[int, list[StoredMessage]]:
+        """The commits up to `end`, oldest first, and the sequence of the one before them.
+
+        By their links: to search forward, the server reads all that others wrote in between.
+        """
+        subject, found = self.aggregate.subject(address), list[StoredMessage]()
+        while end > after and len(found) < most:
+            message = await self.broker.get(self.aggregate.stream, end)
+            if message is None or message.subject != subject:
+                raise Unavailable(f"{subject} has no commit at {end}, though it should.")
+            if (previous := commits.previous_of(message)) >= end:
+                raise Unavailable(f"The chain of {subject} is broken at sequence {end}.")
+            found.append(message)
+            end = previous
+        return end, found[::-1]
 
     async def _message_after(self, address: Address, sequence: int) -> StoredMessage:
         subject = self.aggregate.subject(address)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 from nats.js.errors import APIError
 
 from domain.base import Address, Cause
@@ -16,7 +17,7 @@ from projections.requests import REQUESTS
 from services import projector
 from services.contracts.internal import Job
 from services.settings.environment import NatsFiles
-from services.store import strays
+from services.store import reader, strays
 from services.store.connecting import connect
 from services.store.consumer import exclusive_consumer, shared_consumer
 from services.store.following import follow
@@ -79,16 +80,36 @@ async def test_a_cold_load_reads_a_snapshot_and_a_few_commits(site):
     for _ in range(400):
         written = await writer.ledgers.execute(LEDGER, add(1))
 
-    async def messages_sent_by(reader):
-        before = reader.broker.client.stats["out_msgs"]
-        for head in await asyncio.gather(*(reader.ledgers.latest(LEDGER) for _ in range(2))):
+    async def messages_sent_by(store):
+        before = store.broker.client.stats["out_msgs"]
+        for head in await asyncio.gather(*(store.ledgers.latest(LEDGER) for _ in range(2))):
             assert (head.state, head.hash) == (written.head.state, written.head.hash)
-        return reader.broker.client.stats["out_msgs"] - before
+        return store.broker.client.stats["out_msgs"] - before
 
     assert await messages_sent_by(readers[0]) < 50
     await site.nats.jsm().purge_stream("SNAPSHOTS")
     assert await messages_sent_by(readers[1]) < 15, "without a snapshot it reads in bulk"
     assert await messages_sent_by(readers[2]) == 4, "and leaves one"
+
+
+@pytest.mark.parametrize("count", [5, 40])
+async def test_commits_far_apart_are_found_by_their_links(site, monkeypatch, count):
+    monkeypatch.setattr(reader, "SHORT_SEARCH", 0)
+    writer, cold = await site.open_store(), await site.open_store()
+    sequences = []
+    for _ in range(count):
+        await writer.ledgers.execute(Address("other"), add(1))
+        sequences.append((await writer.ledgers.execute(LEDGER, add(1))).head.sequence)
+    searches, search = [], cold.broker.next
+    monkeypatch.setattr(
+        cold.broker, "next", lambda *query: searches.append(query) or search(*query)
+    )
+
+    head = await cold.ledgers.latest(LEDGER)
+    assert (head.state.balance, searches) == (count, [])
+    head = replace(head, tail=(), before_tail=head.sequence)
+    read = [each.sequence async for each in cold.ledgers.commits_after(head, sequences[0])]
+    assert (read, len(searches)) == (sequences[1:], max(0, count - 1 - reader.FEW_COMMITS))
 
 
 @pytest.mark.parametrize("stream", ["LOG", "LEDGER"])
