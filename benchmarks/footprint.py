@@ -20,6 +20,8 @@ STARTS = 5
 IDLE_S = 30
 SLICE_S = 10
 CHANNELS = 10_000, 100_000
+# The load leaves a backlog of them, which would go on for many minutes.
+NO_EXTRACTIONS = {"MEMORY_EXTRACT_EVERY_N_MESSAGES": 10**6, "MEMORY_QUIET_SECONDS": 10**6}
 EVENTS_IN_A_REQUEST = 5  # at least: accepted, held, answered, completed and charged
 
 
@@ -58,6 +60,7 @@ async def main(minutes):
             async with systems.letopis(folder, provider) as letopis:
                 print(f"Idle, with nothing stored: {await idle_share(letopis):.1%} of a core\n")
                 events = await load(letopis, http, minutes) * EVENTS_IN_A_REQUEST + sum(CHANNELS)
+            async with systems.letopis(folder, provider, **NO_EXTRACTIONS) as letopis:
                 await ws.apply(event("tokens.purchased", tokens=10**12))
                 for size in CHANNELS:
                     place = {"conversationId": str(size)}
@@ -72,7 +75,7 @@ async def main(minutes):
                 async with gateways.litellm(folder, provider):
                     times["LiteLLM"].append(time.perf_counter() - began)
                 began = time.perf_counter()
-                async with systems.letopis(folder, provider) as letopis:
+                async with systems.letopis(folder, provider, **NO_EXTRACTIONS) as letopis:
                     times["Letopis"].append(time.perf_counter() - began)
                     await letopis.until_idle()
                     await ws.apply(direct())
