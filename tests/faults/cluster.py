@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import aiohttp
 import yaml
@@ -102,24 +102,27 @@ class Cluster:
         await self.until_nats_is_whole()
 
     async def until_nats_is_whole(self):
-        """Each node has caught up with each stream."""
-
         async def is_whole():
-            with suppress(aiohttp.ClientError):
-                led = [each for node in self.nodes for each in await self._led_by(node)]
-                followers = [f for each in led for f in each["cluster"].get("replicas", ())]
-                current = [
-                    each for each in followers if each["current"] and not each.get("offline")
-                ]
-                has_streams = len(led) in (0, len(stream_names())) and len(current) == 2 * len(led)
-                metas = [(await self._monitor(node, "jsz"))["meta_cluster"] for node in self.nodes]
-                return (
-                    has_streams
-                    and all(each.get("leader") for each in metas)
-                    and (led or not self.replicas)
-                )
+            return not await self.lagging()
 
         await eventually(is_whole, 600)  # a follower of 2.15 has taken minutes
+
+    async def lagging(self):
+        """Nothing, when each node has caught up with each stream."""
+        try:
+            led = [each for node in self.nodes for each in await self._led_by(node)]
+            metas = [(await self._monitor(node, "jsz"))["meta_cluster"] for node in self.nodes]
+        except aiohttp.ClientError as error:
+            return [f"a node does not answer: {error}"]
+        found = [f"a node knows no leader: {each}" for each in metas if not each.get("leader")]
+        names = sorted(each["name"] for each in led)
+        if self.replicas and names != sorted(stream_names()):
+            found.append(f"the streams with a leader are {names}")
+        for stream in led:
+            followers = stream["cluster"].get("replicas", ())
+            if sum(each["current"] and not each.get("offline") for each in followers) != 2:
+                found.append(f"{stream['name']} is behind: {stream['cluster']}")
+        return found
 
     async def leader_of(self, stream):
         for node in self.nodes:

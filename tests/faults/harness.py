@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tests.faults import checks
+from tests.faults import checks, stuck
 from tests.faults.cluster import open_cluster
 from tests.faults.platform import Platform
 from tests.faults.provider import serve_provider
@@ -26,20 +26,22 @@ class Report:
     figures: dict = field(default_factory=dict)
 
 
-async def run_harness(folder, seed, requests, faults, users=48, bug="", say=lambda _: None):
+async def run_harness(
+    folder, seed, requests, faults, users=48, bug="", say=lambda _: None, patience_s=None
+):
     report = Report(seed)
     async with (
         serve_provider(seed) as provider,
         open_cluster(folder, provider.url, users, bug) as cluster,
     ):
         platform, troubles = Platform(cluster, seed), Troubles(cluster, provider, seed)
-        await platform.connect()
-        reading = asyncio.create_task(platform.read_outbox())
-        try:
+
+        async def run():
+            await platform.connect()
+            tasks.append(asyncio.create_task(platform.read_outbox()))
             say("Started.")
-            report.figures["resumed after, s"] = resumed_s = await time_takeover(
-                cluster, provider, platform
-            )
+            resumed_s = await time_takeover(cluster, provider, platform)
+            report.figures["resumed after, s"] = resumed_s
             if resumed_s > RESUMES_WITHIN_S:
                 report.problems.append(f"work resumed after {resumed_s} seconds")
             began = time.monotonic()
@@ -50,8 +52,17 @@ async def run_harness(folder, seed, requests, faults, users=48, bug="", say=lamb
             report.problems += await check(cluster, provider, platform, report.figures)
             report.figures["faults"] = dict(troubles.done)
             report.figures["kills that met their write"] = troubles.sprung
+
+        tasks = [running := asyncio.create_task(run())]
+        try:
+            await asyncio.wait([running], timeout=patience_s)
+            if running.done():
+                running.result()
+            else:
+                report.problems += ["it did not end", *await stuck.describe(cluster, platform)]
         finally:
-            reading.cancel()
+            for task in tasks:
+                task.cancel()
             await platform.nats.close()
     return report
 
