@@ -99,7 +99,27 @@ class Cluster:
             self.links[one, other] = Process(f"{one.name}+{other.name}", self.folder, command, {})
         for process in (*self.links.values(), *self.nodes):
             assert await process.start(), process.log.read_text()
+        await self._gather_nodes()
+
+    async def _gather_nodes(self):
+        """2.10 now and then founds a cluster without one of its nodes, until that is restarted."""
+
+        async def left_out():
+            for node in self.nodes:
+                meta = (await self._monitor(node, "jsz"))["meta_cluster"]
+                if meta.get("leader") == node.name:
+                    members = {node.name, *(each["name"] for each in meta.get("replicas", ()))}
+                    return [each for each in self.nodes if each.name not in members]
+            return []
+
         await self.until_nats_is_whole()
+        await asyncio.sleep(1)
+        while missing := await left_out():
+            print(f"Restarting {missing[0].name}, which was left out of the cluster.")
+            await missing[0].stop()
+            assert await missing[0].start()
+            await self.until_nats_is_whole()
+            await asyncio.sleep(3)
 
     async def until_nats_is_whole(self):
         async def is_whole():

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+from domain.errors import SetupError, Unavailable
 from tests.faults import checks
 
 HERE = Path(__file__).parent
@@ -17,7 +19,9 @@ async def describe(cluster, platform):
     for process in cluster.processes:
         last = process.log.read_text().splitlines()[-4:]
         lines += [f"{process.name}{'' if process.is_alive else ', dead'}: {each}" for each in last]
-    return lines + [each async for each in checks.whereabouts(cluster, platform.unended[:10])]
+    with suppress(SetupError, Unavailable):
+        lines += [each async for each in checks.whereabouts(cluster, platform.unended[:10])]
+    return lines
 
 
 def _waits_at(task):
