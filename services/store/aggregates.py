@@ -66,7 +66,7 @@ PROFILE = Aggregate(
     profile.Profile(),
     profile.evolve,
     profile.ProfileEvent,
-    cached=1000,
+    cached=4000,
     snapshot_every=8,
 )
 MEETING = Aggregate(

@@ -1,6 +1,7 @@
 """Keeps profiles, and opens and seals what they remember."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from math import inf
 from time import monotonic
 
 from eventsourcing.application import LRUCache
@@ -25,7 +26,8 @@ class Profiles(Repository[Profile, ProfileEvent]):
 
     def __init__(self, broker: Broker) -> None:
         super().__init__(broker, PROFILE)
-        self._signalled: LRUCache[Address, int] = LRUCache(PROFILE.cached)
+        self._signalled: LRUCache[Address, float] = LRUCache(PROFILE.cached)
+        self._counted_at: LRUCache[Address, float] = LRUCache(PROFILE.cached)
 
     async def execute_on_head(
         self, address: Address, decide: Callable[[Head[Profile]], Awaitable[Sequence[ProfileEvent]]]
@@ -39,15 +41,32 @@ class Profiles(Repository[Profile, ProfileEvent]):
         await signals.listen(self.broker, ProfileChanged, self._on_changed)
 
     async def for_a_prompt(self, user: Address) -> Profile:
-        try:
-            signalled = self._signalled.get(user)
-        except KeyError:
-            signalled = 0
-        head = await self.since(user, monotonic() - TRUSTED_S)
-        return (head if head.sequence >= signalled else await self.latest(user)).state
+        head, now = self.cached(user), monotonic()
+        if head.sequence >= _get(self._signalled, user, 0):
+            if max(head.confirmed_at, _get(self._counted_at, user, -inf)) >= now - TRUSTED_S:
+                return head.state
+            if head.number and head.number == await self._count_commits(user):
+                self._counted_at.put(user, now)
+                return head.state
+        return (await self.latest(user)).state
+
+    async def _count_commits(self, user: Address) -> int:
+        """To give the last one, the server would read its file of 8 MB, and keep that a while.
+
+        A replica that has just started may answer this, so no write can rest on it.
+        """
+        counts = await self.broker.counts(PROFILE.stream, PROFILE.subject(user))
+        return sum(counts.values())
 
     async def _on_changed(self, changed: ProfileChanged) -> None:
         self._signalled.put(Address(changed.workspace, changed.user_id), changed.sequence)
+
+
+def _get(cache: LRUCache[Address, float], user: Address, default: float) -> float:
+    try:
+        return cache.get(user)
+    except KeyError:
+        return default
 
 
 async def memory_of(keyring: Keyring, card: Card | None) -> Memory:

@@ -24,6 +24,7 @@ from services.store.following import follow
 MOST_ONE_BY_ONE = 200  # commits; for more, a consumer is worth its making
 SHORT_SEARCH = 5000  # messages of a stream: about one of the server's files
 FEW_COMMITS = 16
+FEW_WHEN_COLD = 3
 
 S = TypeVar("S")
 E = TypeVar("E", bound=Event)
@@ -102,15 +103,7 @@ class Reader(Generic[S, E]):
         if (last.seq if last else 0) < head.sequence:
             raise Unavailable(f"{self.aggregate.stream} has lost commits that it once held.")
         if last and last.seq > head.sequence:
-            commit = self._commits.decode(last.data)
-            if commit.number - head.number > self.aggregate.snapshot_every:
-                head = await self._from_snapshot(head)
-            if commit.number - head.number > MOST_ONE_BY_ONE:
-                head = await self._replay(head, last.seq)
-            _, between = await self._walk_back(address, commit.previous_sequence, head.sequence)
-            head = reduce(self._fold, between, head)
-            if head.sequence < last.seq:
-                head = self._fold(head, last)
+            head = await self._catch_up(head, last)
         return self.remember(replace(head, confirmed_at=asked_at))
 
     async def commits_after(self, head: Head[S], sequence: int) -> AsyncIterator[Stored]:
@@ -153,6 +146,23 @@ class Reader(Generic[S, E]):
         if len(data := msgspec.json.encode(snapshot)) <= commits.MAX_BYTES:
             with suppress(Unavailable):  # without it, the next cold load is only slower
                 await self.broker.publish(f"snapshot.{self.aggregate.subject(head.address)}", data)
+
+    async def _catch_up(self, head: Head[S], last: StoredMessage) -> Head[S]:
+        """A cold load leaves a snapshot: each old commit may cost the server a file of its own."""
+        commit, is_cold = self._commits.decode(last.data), not head.sequence
+        if commit.number - head.number > (
+            FEW_WHEN_COLD if is_cold else self.aggregate.snapshot_every
+        ):
+            head = await self._from_snapshot(head)
+        if commit.number - head.number > MOST_ONE_BY_ONE:
+            head = await self._replay(head, last.seq)
+        _, between = await self._walk_back(head.address, commit.previous_sequence, head.sequence)
+        head = reduce(self._fold, between, head)
+        if head.sequence < last.seq:
+            head = self._fold(head, last)
+        if is_cold and len(between) >= FEW_WHEN_COLD:
+            await self.save_snapshot(head)
+        return head
 
     async def _from_snapshot(self, head: Head[S]) -> Head[S]:
         subject = f"snapshot.{self.aggregate.subject(head.address)}"

@@ -13,11 +13,12 @@ from nats.js.errors import APIError
 from domain.base import Address, Cause
 from domain.errors import Refusal, SetupError, Unavailable
 from domain.ledger.events import TokensPurchased
+from domain.memory.profile import MessagesPassed
 from projections.requests import REQUESTS
 from services import projector
 from services.contracts.internal import Job
 from services.settings.environment import NatsFiles
-from services.store import reader, strays
+from services.store import memories, reader, strays
 from services.store.connecting import connect
 from services.store.consumer import exclusive_consumer, shared_consumer
 from services.store.following import follow
@@ -90,6 +91,33 @@ async def test_a_cold_load_reads_a_snapshot_and_a_few_commits(site):
     await site.nats.jsm().purge_stream("SNAPSHOTS")
     assert await messages_sent_by(readers[1]) < 15, "without a snapshot it reads in bulk"
     assert await messages_sent_by(readers[2]) == 4, "and leaves one"
+
+
+async def test_a_cold_load_spares_the_next_one_its_old_commits(site):
+    writer, first, second = [await site.open_store() for _ in range(3)]
+    for _ in range(10):
+        await writer.ledgers.execute(LEDGER, add(1))
+    await first.ledgers.latest(LEDGER)
+    await writer.ledgers.execute(LEDGER, add(1))
+    await second.ledgers.latest(Address("other"))
+    before = second.broker.client.stats["out_msgs"]
+    assert (await second.ledgers.latest(LEDGER)).state.balance == 11
+    assert second.broker.client.stats["out_msgs"] - before == 2, "the last one, and the snapshot"
+
+
+async def test_a_prompt_notices_an_unsignalled_change_and_reads_no_unchanged_profile(
+    site, monkeypatch
+):
+    monkeypatch.setattr(memories, "TRUSTED_S", 0)
+    writer, deaf, ann = await site.open_store(), await site.open_store(), Address("acme", "ann")
+    reads, read = [], deaf.broker.last
+    monkeypatch.setattr(deaf.broker, "last", lambda *query: reads.append(query) or read(*query))
+    for position in (1, 2):
+        passed = MessagesPassed(datetime.now(UTC), position, 1)
+        await writer.profiles.execute(ann, lambda _, passed=passed: [passed])
+        for _ in range(3):
+            assert (await deaf.profiles.for_a_prompt(ann)).reading.position == position
+        assert len(reads) == position
 
 
 @pytest.mark.parametrize("count", [5, 40])
