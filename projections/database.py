@@ -64,7 +64,8 @@ async def _check_server(url: str) -> None:
 class Database:
     pool: Pool
     schema: str
-    hurry: Callable[[], Awaitable[None]] | None = None  # tells the projectors that a read waits
+    # Tells the projectors of some streams that a read waits.
+    hurry: Callable[[list[str]], Awaitable[None]] | None = None
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
@@ -116,10 +117,11 @@ class Database:
         started = monotonic()
         while True:
             positions = await self.positions()
-            if all(positions.get(stream, 0) >= sequence for stream, sequence in sequences.items()):
+            behind = [name for name, wanted in sequences.items() if positions.get(name, 0) < wanted]
+            if not behind:
                 return
             if (waited_s := monotonic() - started) > PATIENCE_S:
                 raise Unavailable("The projections are behind the log. Is a projector running?")
             if self.hurry:
-                await self.hurry()
+                await self.hurry(behind)
             await asyncio.sleep(0.004 + waited_s / 10)

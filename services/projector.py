@@ -28,9 +28,9 @@ async def check_projections(store: Store) -> None:
 async def run_projector(store: Store) -> None:
     awaited = {stream: asyncio.Event() for stream in TABLES_BY_STREAM}
 
-    async def hurry(_: Awaited) -> None:
-        for event in awaited.values():
-            event.set()
+    async def hurry(signal: Awaited) -> None:
+        for stream in signal.streams:
+            awaited[stream].set()
 
     async def follow(stream: str) -> None:
         await create_if_missing(store.database)

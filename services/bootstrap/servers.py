@@ -51,8 +51,8 @@ async def open_store(
         pool = await enter(open_pool(database_url))
         await apply_streams(broker, replicas)
         keyring = await patiently(broker, partial(Keyring.unlock, broker, key))
-        hurry = partial(signals.send, broker, Awaited())
-        database = Database(pool, schema_name(keyring.installation_id), hurry)
+        schema = schema_name(keyring.installation_id)
+        database = Database(pool, schema, lambda streams: signals.send(broker, Awaited(streams)))
         yield Store(broker, keyring, database), private
 
 

@@ -60,6 +60,8 @@ class ProfileChanged(Struct, frozen=True):
 class Awaited(Struct, frozen=True):
     """A read is waiting for the projections."""
 
+    streams: list[str]
+
 
 class Lined(Struct, frozen=True):
     """A job is waiting for room in this queue."""

@@ -39,7 +39,7 @@ async def seen_messages(context: Context, tokens: int) -> list[Message]:
             store.database, context.workspace, question, context.day, tokens
         )
     if sequence < head.before_tail and store.database.hurry:
-        await store.database.hurry()  # so that the next question here has fewer commits to fetch
+        await store.database.hurry(["LOG"])  # the next question here then has less to fetch
     messages = {message.key: message for message in projected}
     async for commit in store.conversations.commits_after(head, sequence):
         for recorded in commit.events:

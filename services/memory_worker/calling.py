@@ -18,6 +18,7 @@ from services.settings.config import Config
 from services.settings.memory import MemorySettings
 from services.store import signals
 from services.store.keyring import DataKey
+from services.store.lookups import look_up
 from services.store.reader import Head
 from services.store.store import Store
 
@@ -87,9 +88,8 @@ class Caller:
     async def see_through(self, user: Address, request_id: str) -> Request | None:
         """The request once it has ended and is charged, or None if there is none."""
         store, workspace, wait_s, is_queued = self._store, user.workspace, 0.01, False
-        while request := (await store.conversations.latest(_address(user))).state.open.get(
-            request_id
-        ):
+        while request_id in (head := await store.conversations.latest(_address(user))).state.open:
+            request = head.state.open[request_id]
             if not is_queued:  # after a crash perhaps for the second time, which does no harm
                 await store.jobs.start(Job.of(workspace, request.question))
                 is_queued = True
@@ -98,7 +98,7 @@ class Caller:
                 await signals.send(store.broker, Cancelled(workspace, request_id))
         while (await store.ledgers.latest(Address(workspace))).state.holds_of(request_id):
             await asyncio.sleep(LOOK_EVERY_S)
-        row = await REQUESTS.get(await store.current_projections(), workspace, request_id)
+        row = await (await look_up(store, REQUESTS, head.address, request_id)).at(head)
         return row.request if row else None
 
     async def _is_unwanted(self, user: Address, request: Request) -> bool:

@@ -75,10 +75,9 @@ class Extractor:
             await asyncio.sleep(BUSY_PAUSE_S)
             raise NotNow
         employee = (await store.employees.latest(user)).state
-        database = await store.current_projections()
-        if not await is_due(
-            database, Pace(settings.every, settings.quiet), datetime.now(UTC), user
-        ):
+        database, pace = store.database, Pace(settings.every, settings.quiet)
+        await database.reach(await store.broker.last_sequences("LOG"))
+        if not await is_due(database, pace, datetime.now(UTC), user):
             return None
         room_bytes = await self._caller.room_bytes(user.workspace)
         if not (room_bytes and await self._caller.has_free_slot()):  # time has passed
@@ -166,7 +165,9 @@ class Extractor:
             key = await store.keyring.find(user.key, result.keys)
             findings = await store.keyring.open_as(result, Findings)
             employee = (await store.employees.latest(user)).state
-            database, after = await store.current_projections(), profile.reading.position
+            database, after = store.database, profile.reading.position
+            # A deletion since the start is in the profile, and any other came before the start.
+            await database.reach({"LOG": head.sequence})
             messages = await remembered_messages(database, user, after, through, MAX_MESSAGES)
             now, texts = datetime.now(UTC), await self._texts(messages)
             # What the model made of a message that is now deleted cannot be told from the rest.
@@ -198,6 +199,6 @@ class Extractor:
 
     async def _language(self, user: Address) -> str | None:
         """That of their last question, which took the preferences and the settings into account."""
-        question = await last_question(await self._store.current_projections(), user)
+        question = await last_question(self._store.database, user)
         chosen = (await self._store.employees.latest(user)).state.preferences.language
         return chosen or (question.language if question else None)
