@@ -10,15 +10,25 @@ from services.providers.base import Fault, ProviderError
 from services.providers.http import retry_after_s
 
 _TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|prompt is too long|maximum model length"
-    r"|input token count .{0,40}exceeds",
+    r"context[ _](length|size|window|limit)|(prompt|input) (is )?too long"
+    r"|maximum (model|prompt|input) length|input token count .{0,40}exceeds"
+    r"|`inputs`.{0,40} must (be <=|have less than)"  # Text Generation Inference
+    r"|tokens\) exceeds the maximum allowed length"
+    r"|exceeded model token limit|reduce the length of the messages",
     re.IGNORECASE,
 )
+# OpenAI's 429 for one request that is over a whole minute's allowance, which no wait mends.
+_OVER_A_MINUTES_TOKENS = re.compile(r"\s*Request too large")
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|\w+_(spend|usage)_limit_exceeded"
+)
+_WAIT = re.compile(r"Please retry in ([0-9]{1,9}(?:\.[0-9]+)?)s")  # Gemini, in place of a header
 _NO_TOOLS = re.compile(
     r"does not support (tools|tool[ _](use|call)|function call)"  # Ollama
     r"|--enable-auto-tool-choice|--tool-call-parser"  # vLLM
     r"|requires --jinja|unsupported param: tools"  # llama.cpp, under a 500
     r"|no endpoints found that support tool use"  # OpenRouter, under a 404
+    r"|function tools with reasoning_effort are not supported"  # OpenAI, of a model that reasons
     r"|\b(tools|tool calling|function calling)\W? (is|are) not (supported|enabled)",
     re.IGNORECASE,
 )
@@ -38,10 +48,12 @@ def refusal(
     code = fields.get("code")
     meant_status = code if status == 200 and isinstance(code, int) and 400 <= code < 600 else status
     fault = _fault(meant_status, said, offered_tools)
+    is_hopeless = fault == "passing" and headers.get("X-Should-Retry") == "false"
+    wait = _WAIT.search(said) if meant_status == 429 else None
     return ProviderError(
         f"The provider answered {'with an error' if status == 200 else status}{detail}.",
-        "final" if "insufficient_quota" in labels else fault,
-        retry_after_s(headers),
+        "final" if is_hopeless or any(map(_NO_QUOTA.fullmatch, labels)) else fault,
+        0 if fault == "too_long" else retry_after_s(headers) or float(wait[1] if wait else 0),
     )
 
 
@@ -60,7 +72,7 @@ def unfinished() -> ProviderError:
 
 def _fault(status: int, said: str, offered_tools: bool) -> Fault:
     if status == 429:
-        return "passing"
+        return "too_long" if _OVER_A_MINUTES_TOKENS.match(said) else "passing"
     if offered_tools and _NO_TOOLS.search(said):
         return "no_tools"
     if status == 413 or _TOO_LONG.search(said):

@@ -202,6 +202,7 @@ async def test_a_call_in_the_older_form_is_read(adapter):
     [
         (400, "library/gemma:2b does not support tools", "invalid"),
         (400, '"auto" tool choice requires --enable-auto-tool-choice', "invalid"),
+        (400, "Function tools with reasoning_effort are not supported for small", "invalid"),
         (500, "tools param requires --jinja flag", "passing"),
     ],
 )
@@ -215,3 +216,40 @@ async def test_a_refusal_of_tools_counts_only_if_some_were_sent(
 async def test_a_prompt_echoed_beside_the_error_does_not_decide_the_fault(adapter):
     refusal = error(400, message="Bad schema.", input="What is a context window?")
     assert (await adapter.given(refusal, tools=(TOOL,))).fault == "invalid"
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, "This model's maximum prompt length is 900 but the request contains 1000 tokens"),
+        (400, "Your request exceeded model token limit: 900"),
+        (400, "Input is too long for requested model."),
+        (400, "input length and `max_tokens` exceed context limit: 800 + 200 > 900"),
+        (400, "Please reduce the length of the messages or completion."),
+        (400, "Input length (1000 tokens) exceeds the maximum allowed length (900 tokens)."),
+        (422, "`inputs` tokens + `max_new_tokens` must be <= 900."),
+        (422, "`inputs` must have less than 900 tokens."),
+        (429, "Request too large for small on tokens per min (TPM): Limit 900, Requested 1000."),
+    ],
+)
+async def test_a_prompt_that_is_too_long_is_known_in_each_servers_words(adapter, status, message):
+    result = await adapter.given(error(status, {"Retry-After": "60"}, message=message))
+    assert (result.fault, result.error.retry_after_s) == ("too_long", 0)
+
+
+@pytest.mark.parametrize(
+    ("headers", "fields", "fault", "wait_s"),
+    [
+        ({"retry-after-ms": "1500"}, {}, "passing", 1.5),
+        ({"retry-after-ms": "soon", "retry-after": "2"}, {}, "passing", 2),
+        ({}, {"message": "Over the quota.\nPlease retry in 34.5s."}, "passing", 34.5),
+        ({"x-should-retry": "false"}, {}, "final", 0),
+        ({}, {"code": "credit_balance_exhausted"}, "final", 0),
+        ({}, {"code": "project_spend_limit_exceeded"}, "final", 0),
+        ({}, {"code": "organization_usage_limit_exceeded"}, "final", 0),
+        ({}, {"code": "rate_limit_exceeded"}, "passing", 0),
+    ],
+)
+async def test_a_429_says_whether_and_when_to_ask_again(adapter, headers, fields, fault, wait_s):
+    result = await adapter.given(error(429, headers, **fields))
+    assert (result.fault, result.error.retry_after_s) == (fault, wait_s)
