@@ -3,13 +3,14 @@
 import asyncio
 import json
 from codecs import BOM_UTF8
+from decimal import Decimal
 
 import pytest
 from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from domain.dialogue.turns import Options, ToolCall, ToolSpec, Turn
+from domain.dialogue.turns import Options, Speech, ToolCall, ToolSpec, Turn
 from services.providers.openai.framing import MAX_DOCUMENT_BYTES, Framing
 from tests.support.adapters import entry, fold, open_adapter, openai_at
 from tests.support.openai_wire import DONE, chunk, sse
@@ -84,6 +85,54 @@ async def test_a_thought_signature_goes_back_with_its_call(adapter):
     await adapter.ask(question := unique("q"), Turn("assistant", "", calls))
     [sent] = adapter.standin.last(question).body["messages"][1]["tool_calls"]
     assert sent["extra_content"] == signature
+
+
+async def sent_to(model, standin, *turns, **fields):
+    async with open_adapter(entry(openai_at(standin), model)) as named:
+        await named.ask(question := unique("q"), *turns, **fields)
+    return standin.last(question).body
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "effort", "limit_field"),
+    [
+        ("gpt-6-luna", None, "none", "max_completion_tokens"),
+        ("gpt-6-luna", "high", "high", "max_completion_tokens"),
+        ("gpt-5.6-terra", None, "none", "max_completion_tokens"),
+        ("gpt-6.1-sol", None, None, "max_completion_tokens"),  # which refuses "none"
+        ("gpt-oss:20b", None, None, "max_tokens"),
+    ],
+)
+async def test_openais_models_are_asked_as_they_demand(adapter, model, asked, effort, limit_field):
+    sent = await sent_to(model, adapter.standin, options=Options(reasoning_effort=asked))
+    limits = {name: sent[name] for name in sent if name.startswith("max_")}
+    assert (sent.get("reasoning_effort"), limits) == (effort, {limit_field: 500})
+
+
+async def test_deepseek_gets_a_reasoning_field_in_each_of_its_turns(adapter):
+    turns = [Turn("assistant", "", (ToolCall("a", "find", "{}"),)), Turn("tool", "", call_id="a")]
+    sent = await sent_to("deepseek-v4-pro", adapter.standin, *turns, tools=(TOOL,))
+    assert [each.get("reasoning_content") for each in sent["messages"]] == [None, " ", None]
+
+
+async def test_gemini_gets_a_signature_with_the_first_call_of_each_turn(adapter):
+    own, plain = ToolCall("a", "find", "{}", '{"google":1}'), ToolCall("b", "find", "{}")
+    turns = [Turn("assistant", "", (own, plain)), Turn("assistant", "", (plain,))]
+    messages = (await sent_to("gemini-3-flash", adapter.standin, *turns))["messages"]
+    extras = [call.get("extra_content") for each in messages[1:] for call in each["tool_calls"]]
+    unsigned = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    assert extras == [{"google": 1}, None, unsigned]
+
+
+@pytest.mark.parametrize(
+    ("model", "field"), [("gpt-transcribe", "languages[]"), ("whisper-1", "language")]
+)
+async def test_the_language_of_speech_goes_in_the_field_that_is_read(adapter, model, field):
+    data = adapter.standin.ear.say("Привет")
+    async with open_adapter(entry(openai_at(adapter.standin), model), registry="asr") as ear:
+        result = await ear.ask(speech=Speech(data, "wav", Decimal(1), "ru-RU"))
+    [call] = adapter.standin.ear.calls_for(data)
+    assert (result.text, call.fields) == ("Привет", {"model": model, field: "ru", "name": "a.wav"})
 
 
 async def test_the_chunks_of_one_read_make_one_delta(adapter):

@@ -76,9 +76,9 @@ class Adapter:
 
 
 @asynccontextmanager
-async def open_adapter(provider, standin=None, nats=None):
+async def open_adapter(provider, standin=None, nats=None, registry="llm"):
     config = msgspec.convert(provider, ProviderConfig)
-    async with open_providers([config], nats) as providers:
+    async with open_providers([config], nats, registry) as providers:
         yield Adapter(config, providers[config.id], standin)
 
 

@@ -5,16 +5,25 @@ from typing import Any
 import msgspec
 
 from domain.dialogue.turns import Prompt, ToolCall, ToolSpec, Turn, as_object
+from services.providers.openai import quirks
 from services.settings.config import TOOL_OPTIONS, ServedModel
+
+# Google's own stand-in, for a call that another model made or that a caller of `/v1` gave back.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def request_body(served: ServedModel, prompt: Prompt) -> bytes:
-    capabilities = served.capabilities
+    model, capabilities = served.model, served.capabilities
+    limit_field = capabilities.output_limit_field
+    if quirks.REFUSES_MAX_TOKENS.match(model):
+        limit_field = "max_completion_tokens"
     body: dict[str, Any] = {
-        "model": served.model,
-        "messages": [_message(turn) for turn in prompt.turns],
-        capabilities.output_limit_field: prompt.max_output_tokens,
+        "model": model,
+        "messages": _messages(model, prompt),
+        limit_field: prompt.max_output_tokens,
     }
+    if quirks.MUST_NOT_REASON.match(model):
+        body["reasoning_effort"] = "none"
     if capabilities.streaming:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     if prompt.tools:
@@ -25,6 +34,19 @@ def request_body(served: ServedModel, prompt: Prompt) -> bytes:
             left_out += TOOL_OPTIONS  # refused without tools
         body |= {name: value for name, value in options.items() if name not in left_out}
     return msgspec.json.encode(body)
+
+
+def _messages(model: str, prompt: Prompt) -> list[dict[str, Any]]:
+    messages = [_message(turn) for turn in prompt.turns]
+    if prompt.tools and quirks.WANTS_REASONING_BACK.match(model):
+        for message in messages:
+            if message["role"] == "assistant":
+                message["reasoning_content"] = " "  # the real one is not kept
+    if quirks.WANTS_SIGNED_CALLS.match(model):
+        for message in messages:
+            if calls := message.get("tool_calls"):
+                calls[0].setdefault("extra_content", _UNSIGNED)
+    return messages
 
 
 def _message(turn: Turn) -> dict[str, Any]:

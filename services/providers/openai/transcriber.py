@@ -12,6 +12,7 @@ from domain.dialogue.draft import Delta
 from domain.dialogue.turns import Prompt, Speech
 from services.providers.base import ProviderError
 from services.providers.faults import refusal
+from services.providers.openai import quirks
 from services.providers.openai.endpoint import Endpoint, read_start
 from services.settings.config import ProviderConfig, ServedModel
 
@@ -43,7 +44,8 @@ class OpenAITranscriber:
     async def _transcribe(self, served: ServedModel, speech: Speech, data: bytes, kind: str) -> str:
         form = aiohttp.FormData({"model": served.model})
         if language := _LANGUAGE.fullmatch(speech.language or ""):
-            form.add_field("language", language[1].lower())
+            is_list = quirks.TAKES_LIST_OF_LANGUAGES.match(served.model)
+            form.add_field("languages[]" if is_list else "language", language[1].lower())
         # The server goes by the name's ending.
         form.add_field("file", io.BytesIO(data), filename=f"a.{kind}", content_type=f"audio/{kind}")
         async with await self._endpoint.post(form) as response:
