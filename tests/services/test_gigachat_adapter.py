@@ -104,6 +104,11 @@ async def test_history_is_put_into_its_form(adapter, standin):
     ]
 
 
+async def test_a_temperature_of_zero_is_sent_as_one_that_means_the_same(adapter, standin):
+    assert (await adapter.ask("Hi", options=Options(temperature=0))).error is None
+    assert standin.last("Hi").body["temperature"] < 0.001
+
+
 async def test_the_state_stays_with_a_call_whenever_it_comes(adapter):
     assert [call.state for call in (await adapter.given(calling(("find", {})))).calls] == [STATE_ID]
     early = Streamed({"function_call": {"name": "find", "arguments": {}}}, finish="tool_calls")

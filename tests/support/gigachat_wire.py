@@ -45,6 +45,8 @@ class GigaChatWire:
     def objection(self, call):
         if call.headers.get("Authorization", "").removeprefix("Bearer ") not in self.valid_tokens:
             return _refusal(401, "the token has expired")
+        if call.body.get("temperature", 1) <= 0:
+            return _refusal(422, "a temperature that is not above 0")
         messages = call.body["messages"]
         for before, message in zip([{}, *messages], messages, strict=False):
             if message["role"] == "system" and before:

@@ -10,11 +10,15 @@ from services.settings.config import TOOL_OPTIONS, ServedModel
 
 Fields = dict[str, Any]
 
+LEAST_TEMPERATURE = 0.0001  # it must be above 0, and any below 0.001 means no sampling
+
 
 def chat_payload(served: ServedModel, prompt: Prompt) -> Fields:
     ignored = served.capabilities.ignored("gigachat", prompt.options)
     options = {name: value for name, value in prompt.options.given().items() if name not in ignored}
     fields = {name: value for name, value in options.items() if name not in TOOL_OPTIONS}
+    if fields.get("temperature") == 0:
+        fields["temperature"] = LEAST_TEMPERATURE
     match options.get("response_format"):
         case {"type": "json_schema", "json_schema": {"schema": schema} as wanted}:
             strict = bool(wanted.get("strict"))
