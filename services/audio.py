@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from domain.dialogue.turns import AudioFormat
 from domain.errors import Refusal
+from services import ogg
 
 MAX_SECONDS = 600
 MAX_CHANNELS = 8
@@ -60,6 +61,7 @@ def measure(data: bytes) -> Measured:
                 raise Refusal("too_large", f"A chunk may last at most {MAX_SECONDS} seconds.")
             loudest = max(loudest, _loudest(block, rate))
             digest.update(block.data)
+    _require_no_gap(io.BytesIO(data))
     if not frames:
         raise Refusal("empty_audio", "The file holds no samples, or its header says so.")
     seconds = Decimal(frames * 10**6 // rate) / 10**6
@@ -82,6 +84,7 @@ def pieces(file: BinaryIO, most_seconds: float) -> Iterator[Piece]:
                     size = _pause_in(waiting[:most], rate)
                     yield _piece(waiting[:size], done, rate)
                     done, waiting = done + size, waiting[size:]
+            _require_no_gap(file)
         except Refusal as refusal:
             damage = refusal
         if len(waiting):
@@ -129,6 +132,11 @@ def _has_second_stream(file: BinaryIO) -> bool:
         if _FIRST_OGG_PAGE in (read := read[-len(_FIRST_OGG_PAGE) :] + more):
             return True
     return False
+
+
+def _require_no_gap(file: BinaryIO) -> None:
+    if (at := ogg.first_gap(file)) is not None:
+        raise Refusal("damaged_audio", f"The Ogg file has a damaged or missing page at byte {at}.")
 
 
 def _blocks(sound: _ReadOnce) -> Iterator[Samples]:

@@ -40,6 +40,38 @@ def test_files_that_were_joined_are_not_taken_for_the_first(kind):
         audio.require_all_read(file)
 
 
+@pytest.fixture(scope="module")
+def opus():
+    return encoded(tone(6), kind=OPUS)
+
+
+def without_a_page(data, at):
+    start = data.index(b"OggS", at)
+    return data[:start] + data[data.index(b"OggS", start + 1) :]
+
+
+DAMAGES = {
+    "a changed byte": lambda data, at: data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :],
+    "lost bytes": lambda data, at: data[:at] + data[at + 100 :],
+    "a lost page": without_a_page,
+}
+
+
+@pytest.mark.parametrize("case", DAMAGES)
+def test_an_ogg_file_with_a_gap_is_not_taken_for_a_shorter_one(opus, case):
+    data, pieces = DAMAGES[case](opus, len(opus) // 2), []
+    with pytest.raises(Refusal, match="damaged or missing page"):
+        audio.measure(data)
+    with pytest.raises(Refusal, match="damaged or missing page"):
+        pieces.extend(audio.pieces(io.BytesIO(data), 30))
+    assert 4 <= pieces[-1].end < 6
+
+
+def test_an_ogg_file_may_end_early_or_have_a_tag_after_it(opus):
+    assert 2 < audio.measure(opus[: len(opus) * 6 // 10]).duration_seconds < 4
+    assert audio.measure(opus + b"TAG" + bytes(125)).duration_seconds == 6
+
+
 def test_a_file_that_breaks_off_gives_what_it_has_and_then_says_so():
     data, pieces = encoded(tone(20), kind=FLAC), []
     with pytest.raises(Refusal, match="cannot be decoded"):
