@@ -8,7 +8,7 @@ llm:
       endpointConfig: {apiKey: "${OPENAI_API_KEY}"}
       serves:
         low:
-          model: ${OPENAI_MODEL:-gpt-4o-mini}
+          model: ${OPENAI_MODEL:-gpt-6-luna}
           capabilities: {outputLimitField: max_completion_tokens}
 asr:
   models:
@@ -18,4 +18,4 @@ asr:
       provider: openai
       endpointConfig: {apiKey: "${OPENAI_API_KEY}"}
       serves:
-        low: {model: "${OPENAI_ASR_MODEL:-whisper-1}"}
+        low: {model: "${OPENAI_ASR_MODEL:-gpt-transcribe}"}

@@ -106,7 +106,7 @@ ASR = "asr: {models: {a: {}}, providers: [{id: w, provider: mock, serves: {a: {m
 
 def test_audio_goes_to_no_default_provider_once_the_models_are_ones_own(load):
     assert load(CONFIG).asr is None
-    assert load("billing:").asr.models_at("low")[0].name == "whisper-1"
+    assert load("billing:").asr.models_at("low")[0].name == "gpt-transcribe"
     assert load(CONFIG + "asr: {}").asr == load("").asr
     assert load(CONFIG + ASR).asr.levels().default == "a"
     with pytest.raises(SetupError, match=r"asr\.providers\[0\]\.provider: gigachat takes no audio"):
