@@ -48,6 +48,15 @@ async def test_the_platform_publishes_and_reads_the_outbox_and_the_live_text(sha
         assert refusals == []
 
 
+async def test_the_platform_may_acknowledge_in_the_newer_form_too(shared_site):
+    subject = "$JS.ACK._.AnyHash1.OUTBOX.platform.1.1.1.1.0"
+    ours = await shared_site.nats.subscribe(subject, max_msgs=1)
+    await shared_site.nats.flush()
+    async with signed_in(shared_site, "platform") as (client, _):
+        await client.publish(subject, b"+ACK")
+        assert (await ours.next_msg(10)).data == b"+ACK"
+
+
 @pytest.mark.parametrize(
     ("user", "allowed"),
     [
