@@ -23,7 +23,7 @@ DEFAULT_URL = "https://www.datalab.to"
 OPTIONS = {"output_format": "markdown", "mode": "balanced", "disable_image_extraction": "true"}
 SLICE_BYTES = 256 * 1024
 MAX_REPLY_BYTES = 32 * 1024 * 1024
-MAX_ATTEMPTS = 8  # their pauses add up to about the minute over which Datalab counts requests
+MAX_ATTEMPTS = 9  # their pauses add up to at least the minute over which Datalab counts requests
 MAX_RETRY_AFTER_S = 120
 
 # After any other fault a submission may have been accepted, and a second would be paid for too.

@@ -129,6 +129,15 @@ async def test_a_rate_limit_that_lasts_is_named(client, datalab):
     assert (await failure(client, "rate limit")).retry_after_s == 3600
 
 
+async def test_the_shortest_pauses_outlast_the_minute_of_a_rate_limit(
+    client, datalab, pauses, monkeypatch
+):
+    monkeypatch.setattr(client_module.random, "random", lambda: 0)
+    datalab.submit_faults += [refusal(429) for _ in range(MAX_ATTEMPTS)]
+    await failure(client, "rate limit")
+    assert sum(pauses) >= 60
+
+
 async def test_a_refused_connection_is_tried_again(pauses):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
