@@ -5,7 +5,7 @@ from litestar.datastructures import CacheControlHeader, State
 from litestar.di import Provide
 from litestar.exceptions import HTTPException
 from litestar.static_files import create_static_files_router
-from litestar.types import ASGIApp, Receive, Scope, Send
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from domain.errors import Code, Failure, Refusal
 from services.console import signing_in
@@ -63,7 +63,34 @@ def with_console(api: ASGIApp, secret: str) -> ASGIApp:
     ours = {route.path.split("/")[1] for route in console.routes}
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        is_ours = scope["path"].removeprefix("/").partition("/")[0] in ours
-        await (console if is_ours else api)(scope, receive, send)
+        if scope["path"].removeprefix("/").partition("/")[0] in ours:
+            await console(scope, receive, send)
+        elif not _is_browsing(scope):
+            await api(scope, receive, send)
+        elif not await _answer_if_found(api, scope, receive, send):
+            await console(scope, receive, send)  # for its page that says so
 
     return dispatch
+
+
+def _is_browsing(scope: Scope) -> bool:
+    if scope.get("method") != "GET":
+        return False
+    headers = dict(scope["headers"])
+    return b"authorization" not in headers and b"text/html" in headers.get(b"accept", b"")
+
+
+async def _answer_if_found(api: ASGIApp, scope: Scope, receive: Receive, send: Send) -> bool:
+    is_found = True
+
+    async def send_if_found(message: Message) -> None:
+        nonlocal is_found
+        if message["type"] == "http.response.start":
+            is_found = message["status"] != 404
+        if is_found:
+            await send(message)
+
+    own = scope.copy()
+    own["state"] = {}  # Litestar keeps its view of a request there
+    await api(own, receive, send_if_found)
+    return is_found

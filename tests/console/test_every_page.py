@@ -120,6 +120,17 @@ async def test_each_permission_opens_what_it_does_in_the_api_and_markup_stays_te
     assert ("Ledger" in menu) == ("ledger" not in refused)
 
 
+async def test_a_mistyped_address_gets_a_page_in_a_browser_and_json_elsewhere(ws, visit):
+    for visitor in (await visit(ws), await visit(ws, "ann")):
+        assert "To the chat" in await visitor.open("/usgae", 404)
+    assert (await visitor.page.goto(f"{ws.url}/healthz")).status == 200
+    assert (await ws.call("GET", "/usgae", token="")).refusal == (404, "not_found")
+    as_browser = {"Accept": "text/html"}
+    assert (await ws.call("GET", "/usgae", headers=as_browser)).refusal == (404, "not_found")
+    closed = await ws.call("GET", "/levels", token="", headers=as_browser)
+    assert closed.refusal == (401, "unauthorized")
+
+
 async def test_another_workspace_has_none_of_it_and_every_page_has_an_empty_state(busy, ws, visit):
     visitor = await visit(ws, ID, "platform", "global")
     for name, path in PAGES.items():
