@@ -9,7 +9,6 @@ from datetime import timedelta
 from urllib.parse import urlsplit
 
 from services.cli.credentials import local_link
-from services.local_servers.nats import CREDENTIALS
 from services.local_servers.process import Server
 from services.settings.config import Config
 from services.settings.environment import Environment
@@ -28,10 +27,10 @@ def print_banner(environment: Environment, config: Config, private: Sequence[Ser
         heard_by = config.asr.models_at(config.asr.levels().default)[0]
         lines.append(f"Audio is transcribed by {heard_by.name} ({heard_by.provider_id}).")
     for server in private:
-        if (credentials := server.home / CREDENTIALS).exists():
+        if (credentials := server.home / "platform.json").exists():
             lines += [
                 f"NATS is at nats://127.0.0.1:{urlsplit(server.url).port}; "
-                f"its credentials are in {credentials}",
+                f"a platform's credentials are in {credentials}",
                 "",
                 "Open the console (the link works once, within an hour):",
                 f"  {local_link(environment, 'demo', 'me', NEWCOMER, timedelta(days=30))}",

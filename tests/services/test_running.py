@@ -74,6 +74,7 @@ async def test_private_servers_are_closed_to_others_and_sync_every_write(tmp_pat
         assert not any(path.stat().st_mode & 0o077 for path in (data, *data.iterdir()))
         credentials = json.loads((data / "nats" / "credentials.json").read_text())
         assert credentials["password"] not in replica.log.read_text()
+        assert str(data / "nats" / "platform.json") in replica.log.read_text()
         with pytest.raises(nats.errors.Error, match="Authorization"):
             await nats.connect(credentials["url"], allow_reconnect=False)
         await (await nats.connect(credentials.pop("url"), **credentials)).close()
