@@ -1,8 +1,9 @@
 """A chat platform in miniature: each line that you type is a message, and its reply is printed.
 
-.venv/bin/python examples/small_platform.py DATA_DIR/nats/platform.json
+Usage: .venv/bin/python examples/small_platform.py DATA_DIR/nats/platform.json
 
-It takes all of the outbox, as a real platform does. So run it only where there is no other.
+`letopis serve` prints that path. The outbox has one reader for all workspaces, and this takes its
+place: do not run it beside a real platform.
 """
 
 import asyncio
@@ -11,19 +12,33 @@ import sys
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import nats
 from nats.js import JetStreamContext
 
-WORKSPACE = "demo"
+WORKSPACE, USER, CONVERSATION = "demo", "ann", "dm-ann"
 
 
 async def send(inbox: JetStreamContext, text: str) -> str:
     event = {"type": "message.posted", "id": str(uuid.uuid4()), "kind": "direct", "text": text}
-    event |= {"userId": "ann", "conversationId": "dm-ann"}
+    event |= {"userId": USER, "conversationId": CONVERSATION}
     # This returns once the event is on disk. After a timeout, sending it again is safe.
     await inbox.publish(f"ai.in.{WORKSPACE}", json.dumps(event).encode())
     return event["id"]
+
+
+def show(event: dict[str, Any]) -> None:
+    match event["type"]:
+        # The console and `letopis chat` have conversations of their own, which we pass over.
+        case "reply.posted" if event["conversationId"] == CONVERSATION:
+            print(event["text"], flush=True)
+        case "request.failed" if event["conversationId"] == CONVERSATION:
+            print(f"Failed: {event['error']['message']}", flush=True)
+        case "notice.posted" if event["userId"] == USER:
+            print(event["text"], flush=True)
+        case "event.rejected":
+            print(f"Rejected: {event['error']['message']}", flush=True)
 
 
 async def show_outbox(
@@ -36,10 +51,7 @@ async def show_outbox(
             # An event can come twice. A real platform keeps these ids beside its messages.
             if message.subject == f"ai.out.{WORKSPACE}" and event["id"] not in seen:
                 seen.add(event["id"])
-                if event["type"] in ("reply.posted", "notice.posted"):
-                    print(event["text"], flush=True)
-                elif event["type"] in ("request.failed", "event.rejected"):
-                    print(f"Failed: {event['error']['message']}", flush=True)
+                show(event)
             await message.ack_sync()  # last, so that a crash loses nothing
             if until_id in (event.get("requestId"), event.get("eventId")):
                 return
@@ -52,8 +64,11 @@ async def main(account: dict[str, str]) -> None:
         outbox = await client.jetstream(prefix="outbox").pull_subscribe_bind("platform", "OUTBOX")
         seen: set[str] = set()
         while line := await asyncio.to_thread(sys.stdin.readline):
-            await show_outbox(outbox, await send(client.jetstream(), line.strip()), seen)
+            if text := line.strip():
+                await show_outbox(outbox, await send(client.jetstream(), text), seen)
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     asyncio.run(main(json.loads(Path(sys.argv[1]).read_text())))

@@ -16,19 +16,29 @@ from services.contracts.outbound import LiveText, Outbound
 class _Channel(NamedTuple):
     action: str  # of Letopis
     description: str
-    messages: list[type]
+    messages: list[type[msgspec.Struct]]
 
 
-def _kinds_of(base: type) -> Iterator[type]:
-    kind: type
+def _kinds_of(base: type[Outbound]) -> Iterator[type[Outbound]]:
     for kind in base.__subclasses__():
         yield from _kinds_of(kind) if kind.__subclasses__() else [kind]
 
 
 _CHANNELS = {
-    "in": _Channel("receive", "Into the stream INBOX.", [*get_args(InboundEvent)]),
-    "out": _Channel("send", "From the stream OUTBOX, at least once.", [*_kinds_of(Outbound)]),
-    "live": _Channel("send", "Not stored, and pieces can be lost.", [LiveText]),
+    "in": _Channel(
+        "receive",
+        "Publish with JetStream, into the stream INBOX. An event that is sent again under its `id` "
+        "changes nothing, and one that cannot be used yields `event.rejected`.",
+        [*get_args(InboundEvent)],
+    ),
+    "out": _Channel(
+        "send",
+        "Pull from the durable consumer `platform` of the stream OUTBOX, and acknowledge. The NATS "
+        "user `platform` finds it under the API prefix `outbox`. An event can come twice, under "
+        "one `id`.",
+        [*_kinds_of(Outbound)],
+    ),
+    "live": _Channel("send", "Core NATS: not stored, and pieces can be lost.", [LiveText]),
 }
 
 
@@ -53,7 +63,13 @@ def _document() -> dict[str, Any]:
                 "address": f"ai.{name}.{{workspace}}",
                 "description": channel.description,
                 "parameters": {"workspace": {"description": "The workspace's id."}},
-                "messages": {k.__name__: {"payload": payload_of[k]} for k in channel.messages},
+                "messages": {
+                    kind.__name__: {
+                        "name": kind.__struct_config__.tag or name,
+                        "payload": payload_of[kind],
+                    }
+                    for kind in channel.messages
+                },
             }
             for name, channel in _CHANNELS.items()
         },

@@ -7,16 +7,22 @@ from openapi_schema_validator import OAS31Validator
 from tests.support.meetings import Meeting
 from tests.support.processes import ROOT, run
 from tests.support.speech import encoded, tone
-from tests.support.workspace import direct, event, subscription
+from tests.support.workspace import Workspace, direct, event, subscription
 
 
 async def test_the_example_platform_gets_its_replies_with_the_shipped_user(site):
-    await site.start()
+    replica = await site.start()
     example = [sys.executable, str(ROOT / "examples" / "small_platform.py")]
     account = str(site.folder / "nats" / "platform.json")
-    for lines, printed in (("One\nДва\n", "Re: One\nRe: Два\n"), ("Three\n", "Re: Three\n")):
-        finished = await run(account, command=example, stdin=lines.encode())
-        assert (finished.status, finished.out) == (0, printed), finished.err
+    demo = Workspace(site.http, lambda: replica.url, name="demo")
+    await demo.apply(direct("From the console", "bob"))
+    finished = await run(account, command=example, stdin="One\n\nДва\n".encode())
+    assert (finished.status, finished.out) == (0, "Re: One\nRe: Два\n"), finished.err
+
+    await demo.apply(subscription(0))
+    finished = await run(account, command=example, stdin=b"Three\n")
+    assert finished.out.splitlines()[-1].startswith("Failed: The workspace has 0 tokens left")
+    assert "Re: " not in finished.out
 
 
 async def test_what_goes_over_nats_is_as_the_asyncapi_document_says(ws):
@@ -37,5 +43,7 @@ async def test_what_goes_over_nats_is_as_the_asyncapi_document_says(ws):
     assert (fits("in", question), fits("in", spent), fits("in", bad)) == (True, True, False)
     assert len({each["type"] for each in sent}) >= 5
     assert [each for each in sent if not fits("out", each)] == []
+    names = {each["name"] for each in document["channels"]["out"]["messages"].values()}
+    assert {each["type"] for each in sent} <= names
     assert live
     assert all(fits("live", each) for each in live)
