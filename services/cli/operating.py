@@ -8,7 +8,7 @@ import click
 import msgspec
 import uvloop
 
-from domain.errors import Refusal
+from domain.errors import Refusal, SetupError
 from projections.directory import erased_users
 from services.audit.spreadsheet import printable
 from services.bootstrap import operating
@@ -17,8 +17,10 @@ from services.contracts.inbound import WORKSPACE_ID
 from services.operations import dead_letters as dead
 from services.operations.archive import Manifest
 from services.operations.erasures import Erasure, read_erasures
-from services.settings.environment import read_environment, read_variables
+from services.settings.data_dir import existing_master_key
+from services.settings.environment import Environment, read_environment, read_variables
 from services.settings.loading import load_config
+from services.store.keyring import opened_master
 
 _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -31,10 +33,23 @@ def backup(file: Path) -> None:
     environment = read_environment(variables := read_variables())
     click.echo("Backing up...", err=True)
     manifest = uvloop.run(operating.back_up(variables, file))
-    is_generated = not (environment.master_key or environment.nats_url)
-    key = environment.data_dir / "master-key" if is_generated else "MASTER_KEY"
     click.echo(f"{file} holds {_contents(manifest)}.")
-    click.echo(f"It cannot be restored without {key}, which is not in it. Keep that apart.")
+    click.echo(_key_to_keep(environment, manifest))
+
+
+def _key_to_keep(environment: Environment, manifest: Manifest) -> str:
+    """A wrong key must show now, while the right one can still be found."""
+    if (key := existing_master_key(environment)) is None:
+        return "It cannot be restored without MASTER_KEY, which is unset here and was not checked."
+    name = "MASTER_KEY" if environment.master_key else environment.data_dir / "master-key"
+    try:
+        opened_master(manifest.master_record, key)
+    except SetupError:
+        raise SetupError(
+            f"The backup is whole, but {name} does not open it. "
+            "A restore needs the MASTER_KEY that the first start had."
+        ) from None
+    return f"{name} opens it, and is not in it. Keep that apart: a restore needs both."
 
 
 @click.command()
@@ -78,8 +93,13 @@ def erasures() -> None:
 @click.option("--workspace", help="[default: all]")
 @click.option("--resend", "action", flag_value="resend", help="Send them again, oldest first.")
 @click.option("--discard", "action", flag_value="discard", help="Delete them, with their audio.")
-def dead_letters(numbers: tuple[int, ...], workspace: str | None, action: str | None) -> None:
+@click.option("--all", "is_all", is_flag=True, help="Lets --discard go without NUMBERS.")
+def dead_letters(
+    numbers: tuple[int, ...], workspace: str | None, action: str | None, is_all: bool
+) -> None:
     """List rejected events and failed chunks: all of them, or those with these NUMBERS."""
+    if action == "discard" and bool(numbers) == is_all:
+        raise click.UsageError("--discard cannot be undone. Give it either NUMBERS or --all.")
     if workspace is not None and not WORKSPACE_ID.fullmatch(workspace):
         raise click.BadParameter(f"expected {WORKSPACE_ID.pattern}", param_hint="--workspace")
     prepare_for_long_run()

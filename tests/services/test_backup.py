@@ -29,7 +29,8 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
     assert (running.status, "is running" in running.err) == (1, True)
     await replica.stop()
     await ws.publish(waiting := direct("Still in the inbox", "cat"))
-    assert (await site.run("backup", file)).status == 0
+    saved = await site.run("backup", file)
+    assert (saved.status, "MASTER_KEY opens it" in saved.out) == (0, True)
     assert stat.S_IMODE((tmp_path / "backup.zip").stat().st_mode) == 0o600
 
     replica = await site.start()
@@ -50,6 +51,14 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
     del empty["MASTER_KEY"]  # it is kept, and a second run goes on from the first
     restored = await run("restore", file, "--erasures", str(erasures), **empty)
     assert (restored.status, "applied again: 1." in restored.out) == (0, True), restored.err
+
+    key_file = tmp_path / "empty" / "master-key"
+    key_file.rename(kept := tmp_path / "kept")
+    assert "not checked" in (await run("backup", str(tmp_path / "2.zip"), **empty)).out
+    key_file.write_text("y" * 64)
+    wrong = await run("backup", str(tmp_path / "3.zip"), **empty)
+    assert (wrong.status, f"{key_file} does not open it" in wrong.err) == (1, True)
+    kept.replace(key_file)
 
     async with serving(tmp_path, **empty, MODE="projector") as reader:
         there = Workspace(site.http, lambda: reader.url, name=ws.name)
@@ -91,6 +100,7 @@ async def test_dead_letters_are_listed_and_sent_again_with_the_rights_that_they_
 
     letters = await ws.stored("DEAD_LETTERS", f"ai.dead.{ws.name}")
     unwanted = next(each.seq for each in letters if json.loads(each.data).get("start") == 1)
+    assert (await site.run("dead-letters", "--discard")).status == 2
     assert (await site.run("dead-letters", "--discard", str(unwanted))).status == 0
     sent = await site.run("dead-letters", "--resend", "--workspace", ws.name)
     assert (sent.status, sent.out.count("sent again"), sent.out.count("erased")) == (1, 3, 1)
@@ -101,6 +111,7 @@ async def test_dead_letters_are_listed_and_sent_again_with_the_rights_that_they_
     assert [json.loads(each.data)["id"] for each in left] == ["hers", "not-his"]
     await ws.outbox("transcript.ready", 1)
     assert await eventually(lambda: is_empty(ws))
+    assert (await site.run("dead-letters", "--discard", "--all")).out.count("discarded") == 2
 
 
 async def is_empty(ws):
