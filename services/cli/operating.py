@@ -57,8 +57,14 @@ def _key_to_keep(environment: Environment, manifest: Manifest) -> str:
 @click.option(
     "--erasures", type=_EXISTING, help="To apply again, as `letopis erasures` prints them."
 )
-def restore(file: Path, erasures: Path | None) -> None:
+@click.option("--no-erasures", is_flag=True, help="Let whoever was erased since be readable again.")
+def restore(file: Path, erasures: Path | None, no_erasures: bool) -> None:
     """Put a backup into a NATS with no data, and rebuild the projections."""
+    if bool(erasures) == no_erasures:
+        raise click.UsageError(
+            "A backup holds the keys of users who were erased after it. "
+            "Give either --erasures FILE, to destroy those again, or --no-erasures."
+        )
     prepare_for_long_run()
     given = read_erasures(erasures) if erasures else []
     click.echo("Restoring...", err=True)

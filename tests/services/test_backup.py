@@ -37,17 +37,20 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
     await ws.apply(event("user.erased", userId="bob"))
     (erasures := tmp_path / "erasures.jsonl").write_text((await site.run("erasures")).out, "utf-16")
     await replica.stop()
-    assert "holds data" in (await site.run("restore", file)).err
+    undecided = await site.run("restore", file)
+    assert (undecided.status, "--no-erasures" in undecided.err) == (2, True)
+    restore = "restore", file, "--no-erasures"
+    assert "holds data" in (await site.run(*restore)).err
 
     empty = {"DATA_DIR": tmp_path / "empty", "SERVER_SECRET": SECRET}
-    assert "master-key" in (await run("restore", file, **empty)).err
-    assert "not the key" in (await run("restore", file, **empty, MASTER_KEY="x" * 32)).err
+    assert "master-key" in (await run(*restore, **empty)).err
+    assert "not the key" in (await run(*restore, **empty, MASTER_KEY="x" * 32)).err
     empty["MASTER_KEY"] = site.variables["MASTER_KEY"]
     data = bytearray((tmp_path / "backup.zip").read_bytes())
     data[200] ^= 1
     (damaged := tmp_path / "damaged.zip").write_bytes(data)
-    assert "is damaged" in (await run("restore", str(damaged), **empty)).err
-    assert "readable" in (await run("restore", file, **empty)).out
+    assert "is damaged" in (await run("restore", str(damaged), "--no-erasures", **empty)).err
+    assert "readable" in (await run(*restore, **empty)).out
     del empty["MASTER_KEY"]  # it is kept, and a second run goes on from the first
     restored = await run("restore", file, "--erasures", str(erasures), **empty)
     assert (restored.status, "applied again: 1." in restored.out) == (0, True), restored.err
