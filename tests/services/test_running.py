@@ -212,3 +212,7 @@ async def test_installed_outside_the_checkout_it_does_the_same_job(tmp_path, sou
         chat = await run("chat", "Hello", command=command, DATA_DIR=data, PORT=replica.port)
         assert "mock provider" in chat.out
         assert "tokens billed" in chat.out
+        async with aiohttp.ClientSession(replica.url, raise_for_status=True) as http:
+            page = await http.get("/sign-in", headers={"Accept-Language": "ru"})
+            assert "Войти" in await page.text()
+            assert await (await http.get("/static/console.js")).read()
