@@ -19,8 +19,8 @@ from domain.memory.findings import read_findings
 from domain.memory.learning import Said, learn
 from domain.memory.prompts import Line, extracting
 from services.providers.morphology import lemmas
-from services.settings.loading import load_templates
 from services.settings.memory import MAX_OUTPUT_TOKENS, MAX_PROMPT_BYTES
+from services.settings.prompts import load_templates
 
 SCENARIOS = yaml.safe_load(Path(__file__).with_name("memory_scenarios.yaml").read_bytes())
 

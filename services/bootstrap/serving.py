@@ -30,8 +30,9 @@ from services.providers.tokenizer import Tokenizer, load_tokenizers
 from services.settings.config import Config, ProviderConfig, Registry
 from services.settings.data_dir import server_secret
 from services.settings.environment import Environment, read_environment
-from services.settings.loading import load_config, load_templates, offered_registries
+from services.settings.loading import load_config, offered_registries
 from services.settings.memory import MemorySettings, read_memory_settings
+from services.settings.prompts import load_templates
 from services.store import signals
 from services.store.connecting import connect, patiently, report_unsynced_servers
 from services.store.store import Store

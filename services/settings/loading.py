@@ -1,14 +1,12 @@
-"""Loads the configuration and the prompts, and names any mistake by its key's path."""
+"""Loads the configuration, and names any mistake by its key's path."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from string import Template
 from typing import Any, get_args
 
 import msgspec
 
 from domain.dialogue.limits import ToolsForm
-from domain.dialogue.turns import Templates
 from domain.errors import SetupError
 from services.settings.config import (
     Config,
@@ -19,6 +17,7 @@ from services.settings.config import (
 )
 from services.settings.environment import PACKAGE_ROOT
 from services.settings.provider_checks import provider_mistakes
+from services.settings.spellings import UnknownKey, respelled
 from services.settings.yaml_file import read_yaml
 
 PACKAGED = PACKAGE_ROOT / "config"
@@ -27,6 +26,12 @@ _CHOICES = {
     "outputLimitField": get_args(OutputLimitField),
     "tokenizer": get_args(Vocabulary),
     "tools": get_args(ToolsForm),
+}
+_HINTS = {
+    "`bool`, got `str`": "true or false",
+    "`int`, got `str`": "a whole number, such as 128000",
+    "decimal string": "a number with a point, such as 9.24",
+    "^https?://": "an address that begins with https:// or http://",
 }
 
 
@@ -42,7 +47,10 @@ def load_config(path: Path | None, variables: Mapping[str, str]) -> Config:
                 data[name] = read_yaml(_packaged(variables), variables)[name] | given
     source = path or _packaged(variables)
     try:
+        data = respelled(data, msgspec.inspect.type_info(Config))
         config = msgspec.convert(data, Config, strict=False)
+    except UnknownKey as error:
+        raise SetupError(f"{source}: {error}.") from None
     except msgspec.ValidationError as error:
         raise SetupError(f"{source}: {_located(data, str(error))}.") from None
     for name, registry in (("llm", config.llm), ("asr", config.asr)):
@@ -85,7 +93,9 @@ def _located(data: Any, error: str) -> str:
                 path = f"{parent}.{key}{rest}"
                 break
     choices = _CHOICES.get(path.rpartition(".")[2]) if "enum" in problem else None
-    expected = f"; expected one of {', '.join(choices)}" if choices else ""
+    hint = next((hint for sign, hint in _HINTS.items() if sign in problem), None)
+    hint = f"one of {', '.join(choices)}" if choices else hint
+    expected = f"; expected {hint}" if hint else ""
     return f"{path or 'the top level'}: {problem}{expected}"
 
 
@@ -115,20 +125,3 @@ def _mistakes(registry: Registry, *, is_asr: bool) -> Iterator[str]:
         if (other := by_order.setdefault(level.order, level_id)) != level_id:
             # A ceiling means nothing between two levels of one order.
             yield f"models.{level_id}.order: {other!r} has it too; expected a unique number"
-
-
-def load_templates(config_path: Path | None) -> Templates:
-    """The packaged prompts, each replaced by its namesake in `prompts/` beside the config file."""
-    paths = {path.stem: path for path in (PACKAGED / "prompts").glob("*.md")}
-    for path in (config_path.parent / "prompts").glob("*.md") if config_path else ():
-        if path.stem.lower() not in paths:
-            raise SetupError(f"{path}: no such prompt; expected one of {', '.join(sorted(paths))}.")
-        paths[path.stem.lower()] = path
-    return {name: _template(path) for name, path in paths.items()}
-
-
-def _template(path: Path) -> Template:
-    try:
-        return Template(path.read_text("utf-8-sig").strip())
-    except (OSError, UnicodeDecodeError):
-        raise SetupError(f"{path}: expected a readable file of UTF-8 text.") from None

@@ -9,7 +9,13 @@ import yaml
 
 from domain.errors import SetupError
 
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}")
+_LIKE_A_VARIABLE = re.compile(r"\$\{|\A\$[A-Z][A-Z_]*\Z")
+_LINE_HINTS = {
+    "\t": "Use spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": "There is a no-break space near it: use a plain one.",
+    r"[{\[,][^\"'\n]*\$\{": 'Within { } or [ ], a variable needs straight quotes: "${NAME}".',
+}
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -41,6 +47,9 @@ def read_yaml(path: Path, variables: Mapping[str, str]) -> Any:
             return variables.get(name, default)
 
         match value:
+            case str() if _LIKE_A_VARIABLE.search(_VARIABLE.sub("-", value)):
+                expected = "${NAME} or ${NAME:-default}"  # the value may be a secret
+                raise SetupError(f"{path}: {where}: expected a variable written as {expected}.")
             case str():
                 return _VARIABLE.sub(variable, value)
             case list():
@@ -54,9 +63,19 @@ def read_yaml(path: Path, variables: Mapping[str, str]) -> Any:
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SetupError(f"{path}, line {line}: {error.problem}.") from None
+        raise SetupError(f"{path}, {_explained(error)}") from None
     except yaml.YAMLError:
-        raise SetupError(f"{path} is not text in UTF-8 or UTF-16.") from None
+        message = f"{path} is not text in UTF-8 or UTF-16, or has a control character."
+        raise SetupError(message) from None
     except RecursionError:
         raise SetupError(f"{path} is nested too deeply, or contains itself.") from None
+
+
+def _explained(error: yaml.MarkedYAMLError) -> str:
+    """It quotes no line, as that may hold a key."""
+    mark = error.problem_mark
+    number, text = (mark.line + 1, mark.buffer or "") if mark else (1, "")
+    near = "\n".join(text.splitlines()[max(0, number - 2) : number])
+    hints = [hint for pattern, hint in _LINE_HINTS.items() if re.search(pattern, near)]
+    problem = ", ".join(filter(None, [error.context, error.problem]))
+    return " ".join([f"line {number}: {problem}.", *hints])

@@ -14,7 +14,7 @@ from domain.memory.findings import read_findings
 from domain.memory.learning import Said, learn
 from domain.memory.prompts import Line, extracting
 from services.providers.morphology import lemmas
-from services.settings.loading import load_templates
+from services.settings.prompts import load_templates
 from tests.domain.books import DAY, START
 
 

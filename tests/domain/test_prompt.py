@@ -13,7 +13,7 @@ from domain.dialogue.materials import About, Passage
 from domain.dialogue.rounds import Round
 from domain.dialogue.turns import ToolCall, ToolSpec, Turn, as_object, prompt_tokens
 from domain.errors import Refusal
-from services.settings.loading import load_templates
+from services.settings.prompts import load_templates
 
 TEMPLATES = load_templates(None)
 DIRECT = Briefing(date(2026, 8, 1), in_channel=False)

@@ -4,7 +4,8 @@ import pytest
 
 from domain.errors import SetupError
 from services.settings.environment import read_environment
-from services.settings.loading import load_config, load_templates, offered_registries
+from services.settings.loading import load_config, offered_registries
+from services.settings.prompts import load_templates
 from tests.support.processes import ROOT
 
 CONFIG = """\
@@ -48,6 +49,20 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
     assert load(CONFIG.replace("\n", "\r\n"), encoding) == load(CONFIG)
 
 
+@pytest.mark.parametrize(
+    ("plain", "typed"),
+    [
+        ("tasks: false", "tasks: no"),
+        ("tasks: false", "tasks: Off, chat: yes"),
+        ("1000000", "1_000_000"),
+        ("provider: openai", "provider: OpenAI"),
+        ("label: Pro", "label: Pro, features: "),
+    ],
+)
+def test_a_spelling_with_one_meaning_reads_the_same(load, plain, typed):
+    assert load(CONFIG.replace(plain, typed)) == load(CONFIG)
+
+
 @pytest.mark.parametrize("text", ["", "llm:\nbilling:\n", "llm: {deadlineSeconds: 5}"])
 def test_every_section_is_optional(load, text):
     config = load(text)
@@ -63,10 +78,10 @@ def test_every_section_is_optional(load, text):
             "concurrency: many",
             r"llm\.providers\[0\]\.concurrency: Expected `int`",
         ),
-        ("concurrency: 16", "concurency: 16", r"llm\.providers\[0\]: .*unknown field `concurency`"),
-        ("billing:", "biling:", "top level: .*unknown field `biling`"),
+        ("concurrency: 16", "concurency: 16", r"llm\.providers\[0\]\.concurency: .*, concurrency,"),
+        ("billing:", "biling:", "biling: no such key; expected one of llm, asr, billing"),
         ("tokenMultiplier: 1,", "tokenMultiplier: -1,", r"llm\.models\.low: .*tokenMultiplier"),
-        ("9.24", "'9,24'", r"llm\.models\.no\.tokenMultiplier"),
+        ("9.24", "'9,24'", r"llm\.models\.no\.tokenMultiplier: .*with a point"),
         ("9.24", "NaN", r"llm\.models\.no: .*tokenMultiplier"),
         ("128000", "1", r"providers\[0\]\.serves\.low\.capabilities\.maxContextTokens"),
         ("provider: openai", "provider: other", r"providers\[0\]\.provider: .*mock, openai"),
@@ -76,7 +91,14 @@ def test_every_section_is_optional(load, text):
         ("order: 10", "order: 0", r"llm\.models\.no\.order"),
         ("    no: {order", "    low: {order", "line 5: the key 'low' is given twice"),
         ("OPENAI_API_KEY", "ABSENT", r"endpointConfig\.apiKey needs the variable ABSENT"),
-        ("  models:", "\tmodels:", "line 3"),
+        ("  models:", "\tmodels:", "line 3: .*not tabs"),
+        ("Level: low", "Level:\N{NO-BREAK SPACE}low", "no-break space"),
+        ('"${OPENAI_API_KEY}"', "${OPENAI_API_KEY}", "line 11: .*needs straight quotes"),
+        ("${OPENAI_API_KEY}", "$OPENAI_API_KEY", r"apiKey: expected a variable written as"),
+        ("OPENAI_API_KEY", "OPENAI_API_KEY:?unset", r"apiKey: expected a variable written as"),
+        ("OPENAI_API_KEY", "KEY:-${OPENAI_API_KEY}", r"apiKey: expected a variable written as"),
+        ("tasks: false", "tasks: nope", r"features\.tasks: .*true or false"),
+        ("1000000", "1,000", r"billing\.defaultTokenLimit: .*a whole number"),
         ("1000000", "", r"billing\.defaultTokenLimit"),
     ],
 )
@@ -134,8 +156,27 @@ def test_an_operator_replaces_a_prompt(tmp_path):
     (tmp_path / "prompts").mkdir()
     (tmp_path / "prompts" / "system.md").write_bytes("Будь краток.\r\n$5\r\n".encode("utf-8-sig"))
     assert load_templates(tmp_path / "c.yaml")["system"].safe_substitute() == "Будь краток.\n$5"
-    (tmp_path / "prompts" / "sistem.md").touch()
-    with pytest.raises(SetupError, match="no such prompt"):
+    (tmp_path / "prompts" / "No_Words.en.MD").write_text("For $USD")
+    for stray in ("._system.md", "system.md~"):
+        (tmp_path / "prompts" / stray).touch()
+    assert load_templates(tmp_path / "c.yaml")["no_words.en"].template == "For $USD"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("sistem.md", "Be brief.", "no such prompt"),
+        ("system.md.txt", "Be brief.", "no such prompt"),
+        ("system.md", "\n", "empty"),
+        ("system.md", "It is $Today.", r"nothing fills \$Today; expected \$today"),
+        ("system.md", "It is {today}.", r"expected \$today"),
+        ("translate.md", "Translate it.", r"expected \$language"),
+    ],
+)
+def test_a_prompt_that_would_not_work_is_named(tmp_path, name, text, message):
+    (tmp_path / "prompts").mkdir()
+    (tmp_path / "prompts" / name).write_text(text)
+    with pytest.raises(SetupError, match=f"{name}: .*{message}"):
         load_templates(tmp_path / "c.yaml")
 
 
