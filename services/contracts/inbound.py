@@ -73,7 +73,7 @@ class Inbound(Struct, rename="camel", tag_field="type", kw_only=True, omit_defau
 
 class Passage(Struct):
     text: str
-    title: str = ""
+    title: str | None = None
     url: str | None = None
 
 
@@ -279,6 +279,7 @@ _EVENT: msgspec.json.Decoder[InboundEvent] = msgspec.json.Decoder(InboundEvent)
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _WHOLE_NUMBER = re.compile(rb'([0-9]+)\.0|"(0|[1-9][0-9]*)"')
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_ESCAPE = re.compile(rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]))")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NO_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _TYPES = ", ".join(each.__struct_config__.tag for each in get_args(InboundEvent))
@@ -286,6 +287,10 @@ _HINTS = {
     "`$.type`": f" Types: {_TYPES}.",
     "`$.kind`": " Kinds: direct, channel.",
     "`$.about.kind`": " Kinds: issue, document, issue-draft.",
+    **dict.fromkeys(
+        ("`$.at`", "`$.periodStart`", "`$.periodEnd`"),
+        " A time is RFC 3339 with an offset, as in 2026-08-01T00:00:00Z.",
+    ),
 }
 
 
@@ -329,9 +334,19 @@ def decode_json(decoder: msgspec.json.Decoder[T], data: bytes, code: Code = "inv
         hint = _HINTS.get(place, "")
         message = f"{problem[:200]}{f' at {place}' if place else ''}.{hint}"
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        reason = error if isinstance(error, msgspec.DecodeError) else "a byte is not UTF-8"
-        message = f"Expected JSON in UTF-8: {reason}."
+        message = f"Expected JSON in UTF-8: {_fault_in(data, error)}."
     raise Refusal(code, message)
+
+
+def _fault_in(data: bytes, error: Exception) -> str:
+    if not data.removeprefix(codecs.BOM_UTF8).strip():
+        return "it is empty"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes files
+        return "it is UTF-16"
+    for escape in _ESCAPE.finditer(data) if len(data) <= MAX_EVENT_BYTES else ():
+        if escape[1]:  # as JavaScript leaves where it cuts a text
+            return f"byte {escape.start()} begins half of a character, such as an emoji"
+    return str(error) if isinstance(error, msgspec.DecodeError) else "a byte is not UTF-8"
 
 
 def _is_too_deep(data: bytes) -> bool:

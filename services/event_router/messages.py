@@ -29,7 +29,7 @@ async def post(intake: Intake, event: inbound.MessagePosted) -> bool:
     key = await store.keyring.key_of(intake.workspace, event.user_id)
     cause, text = intake.cause(event, key), key.seal(event.text)
     about, attachments = _about(event.about) if event.about else None, _attachments(event)
-    passages = [Passage(each.title, each.text, each.url) for each in event.passages or ()]
+    passages = [Passage(each.title or "", each.text, each.url) for each in event.passages or ()]
     if OWN_REQUEST_ID.fullmatch(event.id):
         raise Refusal(
             "id_conflict", "Ids of this form belong to requests that Letopis names itself."

@@ -76,7 +76,10 @@ async def test_an_id_is_unique_only_within_its_type_and_workspace(shared_site):
 
 BAD_EVENTS = {
     "broken JSON": (b'{"type": ', None, "invalid_event", "JSON"),
-    "nothing": (b"", None, "invalid_event", "JSON"),
+    "nothing": (b"", None, "invalid_event", "empty"),
+    "UTF-16": (json.dumps(direct()).encode("utf-16"), None, "invalid_event", "it is UTF-16"),
+    "half an emoji": (direct("cut \ud83d", id="e"), None, "invalid_event", "half of a character"),
+    "seconds for a time": (direct(id="e", at=1797724800), "e", "invalid_event", "RFC 3339"),
     "not UTF-8": (
         json.dumps(direct("Иван", id="e"), ensure_ascii=False).encode("cp1251"),
         "e",
@@ -164,8 +167,9 @@ async def test_an_event_saved_on_windows_with_unknown_fields_is_read(ws):
     def saved(body):
         return codecs.BOM_UTF8 + json.dumps(body, indent=2).replace("\n", "\r\n").encode() + b"\r\n"
 
+    untitled = [{"title": None, "text": "28 days", "url": None}]
     await ws.publish(saved(direct("one", colour="red", at="2026-08-01 10:00:00+03:00")))
-    await ws.apply(saved([direct("two", threadId=None, mentionsBot=None)]))
+    await ws.apply(saved([direct("two", threadId=None, mentionsBot=None, passages=untitled)]))
     assert [reply["text"] for reply in await ws.outbox(at_least=2)] == ["Re: one", "Re: two"]
 
 
