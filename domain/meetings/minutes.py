@@ -1,5 +1,6 @@
 """How far a meeting's minutes have come, and when its summary is due."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ class Minutes(Value, frozen=True):
     position: int  # of its first event
     meeting: Meeting = Meeting()
     speakers: tuple[str, ...] = ()
+    seen_at: Mapping[str, int] = {}  # where each last spoke, or was named after the first event
     pending: int = 0
     last_chunk_at: datetime | None = None  # when it came or ended
     heard_through: int = 0  # the position of the last words
@@ -28,6 +30,10 @@ class Minutes(Value, frozen=True):
     def people(self) -> list[str]:
         """Whoever has been named, or has spoken, has taken part."""
         return list(dict.fromkeys([*self.meeting.details.participants, *self.speakers]))
+
+    def has_had(self, user_id: str, after_position: int) -> bool:
+        """Whether the user has taken part since that place in the log."""
+        return user_id in self.people and self.seen_at.get(user_id, self.position) > after_position
 
     @property
     def owes_summary(self) -> bool:
@@ -52,14 +58,20 @@ def keys_of(recorded: Recorded[Event]) -> list[str]:
 
 def evolve(minutes: Minutes | None, recorded: Recorded[Event]) -> Minutes | None:
     if isinstance(event := recorded.event, MeetingEvent):
-        minutes = minutes or Minutes(recorded.address.key, recorded.position)
-        return replace(minutes, meeting=meetings.evolve(minutes.meeting, event))
+        if minutes is None:
+            meeting = meetings.evolve(Meeting(), event)
+            return Minutes(recorded.address.key, recorded.position, meeting)
+        meeting = meetings.evolve(minutes.meeting, event)
+        added = meeting.details.participants[len(minutes.meeting.details.participants) :]
+        seen_at = {**minutes.seen_at, **dict.fromkeys(added, recorded.position)}
+        return replace(minutes, meeting=meeting, seen_at=seen_at)
     if minutes is None:
         return None
     match event:
         case RequestAccepted(question=Question(chunk=Chunk(), user_id=speaker)):
             if speaker not in minutes.speakers:
                 minutes = replace(minutes, speakers=(*minutes.speakers, speaker))
+            minutes = replace(minutes, seen_at={**minutes.seen_at, speaker: recorded.position})
             return replace(minutes, pending=minutes.pending + 1, last_chunk_at=event.at)
         case RequestAccepted(question=Question(is_automatic=True)):
             return replace(minutes, summary_request_id=event.question.request_id)

@@ -13,6 +13,7 @@ from domain.errors import Refusal
 from projections.documents import DOCUMENTS
 from projections.meetings import MEETINGS
 from projections.requests import REQUESTS
+from services.api.meetings.reading import open_to
 from services.api.session import Session
 from services.calls.endings import document_of
 from services.contracts.documents import Document
@@ -45,7 +46,7 @@ async def _may_read(session: Session, request: Request) -> bool:
     if (meeting_id := request.question.meeting_id) is None:
         return False
     minutes = await MEETINGS.get(session.store.database, session.workspace, meeting_id)
-    return bool(minutes and session.caller.user_id in minutes.people)
+    return bool(minutes and await open_to(session, session.caller.user_id, [minutes]))
 
 
 async def _summary(session: Session, request: Request) -> DocumentCreated | None:

@@ -281,6 +281,32 @@ async def test_erasure_takes_a_speakers_words_and_audio_and_leaves_the_others(ws
     assert (await ws.window())["used"] == 20
 
 
+async def test_an_erased_user_reads_no_meeting_until_they_take_part_anew(ws, ear):
+    named = await Meeting(ws).connect(participants=["ann"], meetingSummary=False)
+    spoken, joined = await Meeting(ws).connect(), await Meeting(ws).connect()
+    await named.send(ear.say("his"), 0, "bob")
+    await spoken.send(ear.say("hers"), 0, "ann")
+    asked = await ws.call("POST", "/summarize", {"meetingId": named.id})
+    summary = f"/api/v1/documents/{(await ended(ws, asked.json['requestId']))['id']}"
+    token = ws.token("ann")
+
+    async def reach():
+        listed = [each["meetingId"] for each in await ws.items("/api/v1/meetings", token=token)]
+        answers = [await ws.call("GET", path, token=token) for path in (named.path, summary)]
+        return listed, [answer.status for answer in answers]
+
+    assert await reach() == ([spoken.id, named.id], [200, 200])
+    await ws.apply(event("user.erased", userId="ann"))
+    await named.disconnect()
+    assert await reach() == ([], [404, 404])
+    assert (await ws.call("POST", "/summarize", {"meetingId": named.id}, token)).status == 404
+
+    await spoken.send(ear.say("back"), 1, "ann")
+    await joined.connect(participants=["ann"])
+    new = await Meeting(ws).connect(participants=["ann"])
+    assert await reach() == ([new.id, joined.id, spoken.id], [404, 404])
+
+
 async def test_the_command_cuts_a_recording_at_pauses_and_prints_the_minutes(
     shared_site, ws, ear, tmp_path
 ):

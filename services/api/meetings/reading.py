@@ -11,6 +11,7 @@ from domain.base import Address
 from domain.meetings import meeting as meetings
 from domain.meetings.minutes import Minutes
 from domain.meetings.segments import segment_id_in
+from projections.directory import EMPLOYEES
 from projections.meetings import MEETINGS, spoken_from
 from services.api.session import Cursor, Limit, Session, items, paging
 from services.contracts.documents import Gap, MeetingListed, MeetingMinutes, Segment
@@ -30,7 +31,7 @@ async def list_meetings(
     database, reader = await session.store.current_projections(), session.reader()
     filters = {"people @>": None if reader is None else [reader]}
     page = await MEETINGS.page(database, session.workspace, filters, paging(limit, cursor))
-    return items([_listed(each) for each in page.items], page.next)
+    return items([_listed(each) for each in await open_to(session, reader, page.items)], page.next)
 
 
 def _listed(minutes: Minutes) -> MeetingListed:
@@ -80,6 +81,15 @@ async def visible_minutes(session: Session, meeting_id: str, reader: str | None)
     minutes = await MEETINGS.get(
         await session.store.current_projections(), session.workspace, meeting_id
     )
-    if minutes and (reader is None or reader in minutes.people):
+    if minutes and await open_to(session, reader, [minutes]):
         return minutes
     raise meetings.unknown(meeting_id)
+
+
+async def open_to(session: Session, reader: str | None, found: list[Minutes]) -> list[Minutes]:
+    """Whoever has an id after its erasure starts empty, and may well be someone else."""
+    if reader is None:
+        return found
+    employee = await EMPLOYEES.get(session.store.database, session.workspace, reader)
+    erased_through = employee.erasure.through_position if employee and employee.erasure else -1
+    return [each for each in found if each.has_had(reader, erased_through)]
