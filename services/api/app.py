@@ -57,7 +57,7 @@ def _parameters_of(handler: BaseRouteHandler) -> list[str]:
     ]
 
 
-def create_app(backend: Backend) -> ASGIApp:
+def routed(backend: Backend) -> Litestar:
     with_token = Router(
         "/",
         dependencies={"session": Provide(_session)},
@@ -103,13 +103,17 @@ def create_app(backend: Backend) -> ASGIApp:
             translations.post_translation,
         ],
     )
-    app = Litestar(
+    return Litestar(
         [with_token, health.get_health, health.get_readiness],
         state=State({"backend": backend}),
         exception_handlers={Exception: on_exception},
         openapi_config=openapi_config(),
         logging_config=None,
     )
+
+
+def create_app(backend: Backend) -> ASGIApp:
+    app = routed(backend)
 
     async def route_on_raw_path(scope: Scope, receive: Receive, send: Send) -> None:
         # An id may hold a slash, so it stays percent-encoded until its route has been found.

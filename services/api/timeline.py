@@ -1,11 +1,12 @@
 """A request's timeline: its steps in the log, among the ledger's entries for its calls."""
 
 from collections.abc import Iterator
+from typing import Annotated
 from urllib.parse import unquote
 
 import msgspec
 from litestar import get
-from litestar.params import FromPath
+from litestar.params import FromPath, QueryParameter
 
 from domain.base import Address, Event, Sealed
 from domain.conversation import steps
@@ -14,12 +15,16 @@ from domain.dialogue.turns import ToolCall
 from domain.ledger.events import Charged, HoldOpened, HoldReleased, LedgerEvent, Refunded
 from projections.charges import entries_of
 from services.api.requests import visible_request
-from services.api.session import Session, items
+from services.api.session import Cursor, Session, items
 from services.contracts.resources import Items, Step
+
+Steps = Annotated[int | None, QueryParameter(ge=1, description="By default, all")]
 
 
 @get("/api/v1/requests/{id:str}/events")
-async def get_timeline(session: Session, id: FromPath[str]) -> Items[Step]:
+async def get_timeline(
+    session: Session, id: FromPath[str], limit: Steps = None, cursor: Cursor = None
+) -> Items[Step]:
     """All that happened to a request, oldest first."""
     request = await visible_request(session, unquote(id))
     database, request_id = session.store.database, request.question.request_id
@@ -34,7 +39,9 @@ async def get_timeline(session: Session, id: FromPath[str]) -> Items[Step]:
     if request.ending:
         timeline.append(_step(request.ending, request, texts))
     timeline += [_step(each, request, texts) for each in entries if isinstance(each, Refunded)]
-    return items(timeline, None)
+    start = int(cursor or 0)
+    end = start + (limit or len(timeline))
+    return items(timeline[start:end], end if end < len(timeline) else None)
 
 
 async def _texts(session: Session, request: Request) -> dict[Sealed, str]:

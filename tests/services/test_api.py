@@ -8,6 +8,7 @@ import jwt
 import pytest
 from openapi_spec_validator import validate
 
+from services.api.app import routed
 from tests.support.workspace import SECRET, channel, direct, event, mention, subscription
 
 
@@ -15,13 +16,15 @@ async def test_every_route_but_the_health_checks_needs_a_token(ws):
     schema = await ws.get("/schema")
     validate(schema)
     assert "requestBody" in schema["paths"]["/events"]["post"]
+    # From the router, as the schema need not list them all.
     statuses = {
-        path: (await ws.call(method, path.replace("{", "").replace("}", ""), token="")).status
-        for path, methods in (schema["paths"] | {"/schema": ["get"]}).items()
-        for method in methods
+        (method, route.path): (await ws.call(method, route.path_format, token="")).status
+        for route in routed(backend=None).routes
+        for method in route.methods - {"OPTIONS"}
     }
-    assert {path for path, status in statuses.items() if status != 401} == {"/healthz", "/readyz"}
-    assert statuses["/healthz"] == statuses["/readyz"] == 200
+    assert {path for _, path in statuses} >= {"/events", "/schema", "/schema/asyncapi.json"}
+    public = {route: status for route, status in statuses.items() if status != 401}
+    assert public == {("GET", "/healthz"): 200, ("GET", "/readyz"): 200}
 
 
 async def test_a_bad_token_is_401(ws):
@@ -151,6 +154,21 @@ async def test_lists_page_and_filter(ws):
     assert await ws.items("/api/v1/requests?status=processing") == []
     charges = await ws.items(f"/api/v1/charges?limit=1&to={since}")
     assert [charge["requestId"] for charge in charges] == [asked[1]["id"], asked[0]["id"]]
+
+
+async def test_every_list_takes_a_limit_and_a_cursor(ws):
+    schema, lists = await ws.get("/schema"), {}
+    for path, methods in schema["paths"].items():
+        answer = methods.get("get", {}).get("responses", {}).get("200", {}).get("content", {})
+        name = answer.get("application/json", {}).get("schema", {}).get("$ref", "").split("/")[-1]
+        if name and "next" in schema["components"]["schemas"][name]["properties"]:
+            lists[path] = {each["name"] for each in methods["get"]["parameters"]}
+    assert len(lists) > 10
+    assert [path for path, names in lists.items() if not names >= {"limit", "cursor"}] == []
+
+    timeline = (await ws.apply(direct()))["links"]["timeline"]
+    assert len((await ws.get(f"{timeline}?limit=2"))["items"]) == 2
+    assert await ws.items(f"{timeline}?limit=2") == (await ws.get(timeline))["items"]
 
 
 @pytest.mark.parametrize(
