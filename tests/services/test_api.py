@@ -34,6 +34,7 @@ async def test_a_bad_token_is_401(ws):
         "nonsense",
         ws.token("ann", exp=1),
         ws.token("ann", workspace="a.*"),
+        ws.token("ann", workspace="a" * 65),
         ws.token("ann", permissions="platform"),
         jwt.encode(claims, SECRET),
         jwt.encode(lasting, SECRET[::-1]),
@@ -47,6 +48,8 @@ async def test_a_bad_token_is_401(ws):
     [
         (None, {"own chat", "own preference"}),
         ("auditor", {"own chat", "own preference"}),
+        ("global", {"own chat", "own preference"}),
+        ("canManageEmployeeProfiles", {"own chat", "own preference"}),
         ("admin", {"own chat", "own preference", "settings"}),
     ],
 )
@@ -59,6 +62,9 @@ async def test_who_may_send_which_event(ws, permission, allowed):
         "another's preference": event("preference.changed", userId="bob", language="ru"),
         "channel": channel("hi"),
         "directory": event("user.updated", userId="ann", departmentId="board"),
+        "department": event("department.updated", departmentId="board", parentId="mine"),
+        "own erasure": event("user.erased", userId="ann"),
+        "another's memory": event("memory.cleared", userId="bob"),
         "delivery": event("reply.delivered", requestId="r", messageId="m"),
         "subscription": subscription(None),
         "purchase": event("tokens.purchased", tokens=5),

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.standin import completion
-from tests.support.workspace import direct, event, subscription
+from tests.support.workspace import direct, event, mention, subscription
 
 
 async def test_300_questions_on_two_replicas_against_a_budget_for_100(site):
@@ -75,6 +75,23 @@ async def test_with_no_tokens_a_user_gets_402_and_a_notice_until_a_top_up(
     window = await ws.window()
     assert (window["used"], window["balance"]) == (billed, 5000 - billed)
     assert (await ws.post(question)).refusal == (402, "tokens_exhausted")
+
+
+async def test_a_low_budget_never_lowers_the_level(ws, standin):
+    await ws.apply(subscription(1000))
+    assert (await ws.post(dear := direct(level="pro"))).refusal == (402, "tokens_exhausted")
+    assert standin.calls_for(dear["text"]) == []
+    assert (await ws.apply(direct()))["status"] == "done"
+
+
+async def test_a_failure_goes_where_the_question_was_and_its_notice_to_the_user(ws):
+    await ws.apply(subscription(0))
+    await ws.publish(question := mention("hi", threadId="t", language="ru"))
+    failed, notice = await ws.outbox(at_least=2)
+    place = {"userId": "ann", "conversationId": "general", "threadId": "t"}
+    assert failed == failed | place | {"type": "request.failed", "requestId": question["id"]}
+    assert notice.keys() == {"type", "id", "at", "userId", "code", "text"}
+    assert "закончились" in notice["text"]
 
 
 async def test_a_hold_shows_while_its_call_runs_and_another_waits_for_it(ws, standin):

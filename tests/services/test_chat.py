@@ -205,6 +205,18 @@ async def test_the_prompt_carries_the_shared_prompt_the_personal_context_and_pas
     assert "nights" not in call.system
 
 
+async def test_the_language_is_the_messages_else_the_users_else_the_spaces(ws, standin):
+    await ws.apply(
+        event("settings.changed", language="de", sharedPrompt="Be formal."),
+        event("settings.changed", spaceId="hr", language="fr"),
+        event("preference.changed", userId="ann", language="ru"),
+    )
+    for user, named, chosen in [("ann", "it", "it"), ("ann", None, "ru"), ("bob", None, "fr")]:
+        await ws.apply(mention(text := unique("q"), user, spaceId="hr", language=named))
+        assert f'"{chosen}"' in standin.last(text).system
+        assert "Be formal." in standin.last(text).system
+
+
 async def test_a_long_history_is_cut_to_fit_the_model(ws, standin):
     await ws.apply(*(channel(f"{n} " + "слово " * 20) for n in range(300)))
     await ws.apply(mention(text := unique("q"), level="tiny"))

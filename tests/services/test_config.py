@@ -5,6 +5,7 @@ import pytest
 from domain.errors import SetupError
 from services.settings.environment import read_environment
 from services.settings.loading import load_config, offered_registries
+from services.settings.memory import read_memory_settings
 from services.settings.prompts import load_templates
 from tests.support.processes import ROOT
 
@@ -187,6 +188,20 @@ def test_a_prompt_that_would_not_work_is_named(tmp_path, name, text, message):
 def test_a_bad_variable_is_named(name, value):
     with pytest.raises(SetupError, match=name):
         read_environment({name: value})
+
+
+def test_with_no_variables_every_role_runs_and_only_this_machine_is_served():
+    environment = read_environment({})
+    assert (environment.host, environment.port) == ("127.0.0.1", 4010)
+    assert (len(environment.roles), environment.is_client) == (6, False)
+    assert environment.tokenizer_download
+
+
+@pytest.mark.parametrize(("dear_model", "level"), [("gpt-4o-mini", "low"), ("other", "no")])
+def test_by_default_extraction_takes_its_models_level_or_else_the_cheapest(load, dear_model, level):
+    llm = load(CONFIG.replace("9.24", "0.5").replace("gpt-4o-mini", dear_model)).llm
+    memory = read_memory_settings({}, llm)
+    assert (memory.level.id, memory.every, memory.concurrency) == (level, 10, 1)
 
 
 def test_the_documented_example_loads(load):

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.support.adapters import entry, openai_at, running_worker
+from tests.support.meetings import Meeting
 from tests.support.processes import eventually
 from tests.support.standin import Gate, Streamed, calling, error, recording
 from tests.support.workspace import direct, event, text_of, unique
@@ -124,3 +125,14 @@ async def test_a_worker_refuses_what_its_model_would_ignore(site):
 async def test_with_no_worker_the_fallback_answers(site):
     ws = await start(site, local=WORKER, cloud=openai_at(site.standin))
     assert (await ws.apply(direct(unique("q"))))["providerId"] == "cloud"
+
+
+async def test_a_router_serves_only_the_providers_it_is_given_and_still_takes_audio(site):
+    await site.start(MODE="event-router,llm-router,projector", LLM_PROVIDER_IDS="impatient")
+    ws = site.workspace()
+    await ws.publish(direct("elsewhere"))
+    await ws.apply(direct("here", "bob", level="inline"))
+    assert asked(site.standin) == ["inline"]
+
+    await (await Meeting(ws).connect()).send(site.standin.ear.say("Hello"))
+    assert len(await ws.outbox("transcript.pending")) == 1

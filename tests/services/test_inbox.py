@@ -47,6 +47,42 @@ async def test_a_repeat_changes_nothing_at_once_or_after_a_restart(site):
     assert len(site.standin.calls) == len(await ws.charges()) == len(await ws.outbox()) == 1
 
 
+async def test_a_late_repeat_undoes_nothing_that_came_after_it(ws):
+    profile, token = "/api/v1/employees/ann/profile", ws.token("ann")
+    edit = {"conversationId": "general", "messageId": "m"}
+    earlier = [
+        event("message.edited", **edit, text="second"),
+        event("meeting.started", meetingId="daily"),
+        event("user.updated", userId="ann", departmentId="old"),
+        event("department.updated", departmentId="new", name="Old name"),
+        event("preference.changed", userId="ann", memoryEnabled=True),
+        event("memory.cleared", userId="ann"),
+        subscription(100),
+    ]
+    await ws.apply(
+        channel("first", messageId="m", at="2026-08-01T03:00:00+03:00"),
+        *earlier,
+        event("message.edited", **edit, text="third"),
+        event("meeting.finished", meetingId="daily"),
+        event("user.updated", userId="ann", departmentId="new"),
+        event("department.updated", departmentId="new", name="New name"),
+        event("preference.changed", userId="ann", memoryEnabled=False),
+        subscription(200),
+    )
+    await ws.call("PATCH", profile, {"summary": "Mine."}, token)
+
+    await ws.apply(*earlier)
+
+    [message] = await ws.items("/api/v1/conversations/general/messages")
+    assert (message["text"], message["at"]) == ("third", "2026-08-01T00:00:00Z")
+    assert (await ws.get("/api/v1/meetings/daily"))["status"] == "finished"
+    shown = await ws.get(profile, token=token)
+    assert (shown["summary"], shown["departmentId"]) == ("Mine.", "new")
+    assert (await ws.get("/api/v1/names?departmentId=new"))["departments"] == {"new": "New name"}
+    assert (await ws.get("/api/v1/employees/ann/preferences"))["memoryEnabled"] is False
+    assert (await ws.window())["tokenLimit"] == 200
+
+
 async def test_a_purchase_id_with_another_amount_is_refused(ws):
     await ws.apply(purchase := event("tokens.purchased", tokens=500))
     assert (await ws.post(purchase | {"tokens": 900})).refusal == (409, "id_conflict")
@@ -200,6 +236,26 @@ async def test_an_absent_field_is_left_alone_and_null_clears_it(ws):
         "language": None,
         "memoryEnabled": False,
     }
+
+
+async def test_the_directory_keeps_an_absent_field_and_clears_a_null_one(ws):
+    async def named_for_boss():
+        path = "/api/v1/names?userId=ann&departmentId=sales"
+        names = await ws.get(path, token=ws.token("boss"))
+        return [*names["users"].values(), *names["departments"].values()]
+
+    await ws.apply(
+        event("user.updated", userId="boss", departmentId="top"),
+        event("user.updated", userId="ann", name="Ann", departmentId="sales"),
+        event("user.updated", userId="ann", name="Anna"),
+        event("department.updated", departmentId="sales", name="Sales"),
+        event("department.updated", departmentId="sales", parentId="top"),
+    )
+    assert await named_for_boss() == ["Anna", "Sales"]
+    await ws.apply(event("user.updated", userId="ann", departmentId=None))
+    assert await named_for_boss() == ["Sales"]
+    await ws.apply(event("department.updated", departmentId="sales", parentId=None))
+    assert await named_for_boss() == []
 
 
 async def test_the_largest_event_is_stored_and_read_back(ws):

@@ -132,6 +132,13 @@ async def test_of_different_audio_for_one_place_at_one_moment_one_is_taken(ws, m
     await no_audio_is_left(ws)
 
 
+async def test_a_workspaces_id_may_hold_the_underscore_that_ends_it(ws, ear):
+    ws.name += "_a"
+    meeting = await Meeting(ws, "b_c").connect()
+    await meeting.send(ear.say("Hello"))
+    assert await meeting.texts() == ["Hello"]
+
+
 async def test_silence_and_noise_are_dropped_and_cost_nothing(ws, meeting, ear):
     hiss = numpy.random.default_rng(1).normal(0.2, 0.001, 16_000)  # on a constant offset
     unsent = [silence(), encoded(hiss), encoded(tone(0.05)), encoded(tone(volume=0), kind=OPUS)]

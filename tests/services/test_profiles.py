@@ -1,6 +1,7 @@
 """Who may read and edit a profile, and how an edit goes."""
 
 import asyncio
+from datetime import UTC, datetime
 
 import pytest
 
@@ -114,9 +115,11 @@ async def test_a_cycle_of_departments_is_refused(ws):
 
 async def test_extracted_metadata_and_sources_are_for_the_owner_alone(site):
     _, ws, model = await remembering(site)
+    began = datetime.now(UTC)
     model.answers.append(finding(summary="A tester.", metadata={"city": "Omsk"}))
     await ws.apply(direct())
-    await at_version(ws, 1)
+    extracted = await at_version(ws, 1)
+    assert datetime.fromisoformat(extracted["lastExtractedAt"]) > began
     boss = ws.token("boss", "global", MANAGE)
     edited = await ws.call("PATCH", PROFILE.format("ann"), {"metadata": {"desk": 7}}, boss)
     [in_list] = await ws.items("/api/v1/employee-profiles", token=boss)
@@ -155,6 +158,18 @@ async def test_a_field_is_refused_by_name_and_nothing_changes(ws, body, status, 
     answer = await own(ws, "PATCH", {"summary": "Mine."} | body)
     assert (answer.status, named in answer.json["error"]["message"]) == (status, True)
     assert (await own(ws)).status == 404
+
+
+async def test_an_access_level_that_a_manager_set_stays_and_each_write_has_a_new_etag(ws):
+    boss = ws.token("boss", "global", MANAGE)
+    answers = [await ws.call("PATCH", PROFILE.format("ann"), {"accessLevel": "high"}, boss)]
+    for body in ({"accessLevel": "high"}, {"summary": "Mine."}, {"summary": "Mine."}):
+        answers.append(await own(ws, "PATCH", body))
+    assert (await own(ws, "PATCH", {"accessLevel": None})).status == 403
+    await ws.apply(event("memory.cleared", userId="ann"))
+    answers.append(await own(ws))
+    assert [answer.json["accessLevel"] for answer in answers] == ["high"] * 5
+    assert len({answer.headers["ETag"] for answer in answers}) == 5
 
 
 async def test_of_edits_with_one_etag_one_wins(ws):
