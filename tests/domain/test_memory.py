@@ -190,6 +190,13 @@ def test_ten_thousand_facts_leave_the_caps_and_the_newest():
             mind.edited(**change)
 
 
+def test_a_value_past_its_cap_is_dropped_and_the_rest_is_kept():
+    values = {"long": "x" * 301, "k" * 65: "v", "short": "v"}
+    found = {"frequentIntents": ["x" * 101, "reports"], "preferences": values, "metadata": values}
+    kept = {"frequentIntents": ["reports"], "preferences": {"short": "v"}}
+    assert Mind().hears("hi", **found).fields == kept | {"metadata": {"short": "v"}}
+
+
 def test_a_persons_value_stands_until_they_set_it_to_null():
     mind = Mind().edited(summary="Mine.", preferences={"tone": "dry"})
     theirs = {"summary": "Theirs.", "preferences": {"tone": "warm"}}

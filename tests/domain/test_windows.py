@@ -38,6 +38,12 @@ def test_a_new_limit_applies_at_once_and_keeps_what_was_used():
     assert books.subscribe(100).ledger.available == 0
 
 
+def test_what_the_balance_paid_takes_nothing_from_a_higher_limit():
+    books = Books().subscribe(1000).purchase(1000)
+    books.spend(1300)
+    assert books.subscribe(2000).ledger.available == 1000 + 700
+
+
 def test_repeating_the_first_start_later_opens_no_window():
     books = Books().subscribe(1000)
     books.now = START + 45 * DAY

@@ -74,6 +74,7 @@ async def test_a_workspace_has_one_replay_at_a_time(ws):
     assert (await ws.call("POST", path)).refusal == (404, "not_found")
     await ws.apply(event("tokens.purchased", tokens=5))
     assert (await ws.call("POST", path, token=ws.token("ann", "admin"))).status == 403
+    assert (await ws.call("GET", "/api/v1/statement", token=ws.token("ann"))).status == 403
     answers = await asyncio.gather(ws.call("POST", path), ws.call("POST", path))
     done, refused = sorted(answers, key=lambda answer: answer.status)
     assert [each["workspace"] for each in done.json["ledgers"]] == [ws.name]

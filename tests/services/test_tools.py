@@ -5,6 +5,9 @@ import json
 import pytest
 from aiohttp import web
 
+from domain.levels import Features
+from services.llm_router.tool import Occasion
+from services.llm_router.tools import offered as offered_on
 from tests.support.standin import Streamed, calling, error, recording
 from tests.support.workspace import channel, direct, event, mention, subscription, unique
 
@@ -54,6 +57,20 @@ async def test_tools_are_offered_by_context_and_level(ask, fields, tools):
     _, [call] = await ask(**fields)
     assert offered(call) == {HISTORY, *tools}
     assert ("Launch" in call.turns[-1]) == ("about" in fields)
+
+
+@pytest.mark.parametrize(
+    ("off", "about", "tools"),
+    [
+        ("tasks", "issue", REWRITING),
+        ("tasks", "issue-draft", set()),
+        ("documents", "issue", {TASK, "propose_subtasks"}),
+        ("documents", "issue-draft", {"edit_issue_draft"}),
+    ],
+)
+def test_a_feature_turns_off_only_its_own_tools(off, about, tools):
+    occasion = Occasion(Features(**{off: False}), about, can_import=False)
+    assert {tool.name for tool in offered_on(occasion)} == {HISTORY, *tools}
 
 
 async def test_a_proposal_rides_on_the_reply_and_each_step_is_on_the_timeline(ws, ask):

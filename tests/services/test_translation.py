@@ -40,6 +40,17 @@ async def test_a_translation_is_a_request_with_a_charge_and_goes_with_its_user(w
     assert (await ws.get(path))["reply"] is None
 
 
+async def test_it_runs_at_the_spaces_level_and_under_the_ceiling(ws, standin):
+    standin.respond = shouting
+    await ws.apply(
+        event("settings.changed", maxLevel="mid"),
+        event("settings.changed", spaceId="s", level="tiny"),
+    )
+    await translate(ws, "Hello", spaceId="s")
+    await translate(ws, "Hello", level="pro")
+    assert [charge["level"] for charge in await ws.charges()] == ["mid", "tiny"]
+
+
 async def test_markup_comes_back_as_it_was_given_and_what_has_no_words_costs_nothing(ws, standin):
     standin.respond = shouting
 
