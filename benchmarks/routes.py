@@ -152,7 +152,9 @@ async def main(trace, size):
             file, key = str(data.with_name("backup.zip")), (data / "master-key").read_text()
             rows["`letopis backup`"].append(await command_ms(variables, "backup", file))
             empty = {"DATA_DIR": data.with_name("empty"), "MASTER_KEY": key.strip()}
-            rows["`letopis restore`"].append(await command_ms(empty, "restore", file, "--no-erasures"))
+            rows["`letopis restore`"].append(
+                await command_ms(empty, "restore", file, "--no-erasures")
+            )
 
     print("| In ms | Usual | Ten times | Ratio |\n|---|---|---|---|")
     for name, (one, other) in rows.items():

@@ -100,8 +100,8 @@ class Platform:
         while goes_on():
             if len(self.said) % 200 == 20:  # a backlog, which the channel has to overtake
                 burst = [channel("x", conversationId=f"noise-{n}") for n in range(400)]
-                while not await self._try(self.neighbour.call("POST", "/events", burst)):
-                    await asyncio.sleep(0.2)
+                # A slow machine takes more than one try's time for it, so it is not sent again.
+                await self._try(self.neighbour.call("POST", "/events", burst))
             await self.post(self.workspaces[1], channel(text := str(len(self.said))))
             self.said.append(text)
             await asyncio.sleep(0.2)

@@ -17,7 +17,7 @@ async def describe(cluster, platform):
     lines += await cluster.lagging()
     lines += [f"{len(platform.unended)} of {platform.count} requests are unended"]
     for process in cluster.processes:
-        last = process.log.read_text().splitlines()[-4:]
+        last = process.log.read_text().splitlines()[-2:]
         lines += [f"{process.name}{'' if process.is_alive else ', dead'}: {each}" for each in last]
     with suppress(SetupError, Unavailable):
         lines += [each async for each in checks.whereabouts(cluster, platform.unended[:10])]
