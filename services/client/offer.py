@@ -18,7 +18,8 @@ from services.client.relay import Relay
 from services.contracts.internal import RegistryName
 from services.providers.base import Provider
 from services.providers.worker import wire
-from services.settings.config import ProviderConfig, ProviderKind, ServedModel
+from services.settings.config import ProviderConfig, ServedModel
+from services.settings.provider_kinds import ProviderKind
 
 GRACE_S = 10
 _BUSY = msgspec.json.encode(wire.Busy(0))

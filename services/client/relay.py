@@ -12,7 +12,8 @@ from nats.aio.msg import Msg
 from domain.dialogue.draft import Delta
 from services.providers.base import Fault, Provider, ProviderError
 from services.providers.worker import wire
-from services.settings.config import ProviderKind, ServedModel
+from services.settings.config import ServedModel
+from services.settings.provider_kinds import ProviderKind
 from services.telemetry import log, report
 
 SLICE_PATIENCE_S = 15

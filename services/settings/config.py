@@ -13,23 +13,16 @@ from domain.dialogue.turns import Options
 from domain.ledger.plans import Moment
 from domain.ledger.usage import is_factor
 from domain.levels import Features, Level, Levels
+from services.settings.provider_kinds import KINDS, ProviderKind
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
-ProviderKind = Literal["gigachat", "mock", "openai", "worker"]
 OutputLimitField = Literal["max_tokens", "max_completion_tokens"]
 Vocabulary = Literal["o200k_base", "cl100k_base", "bytes"]
 HeaderText = Annotated[str, Meta(pattern=r"^[ -~]*\Z")]
 Url = Annotated[str, Meta(pattern=r"^https?://[^/\s]")]
 
-OPTIONS = Options.__struct_fields__
 TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
-_OPTIONS_OF: Mapping[ProviderKind, tuple[str, ...]] = {
-    "gigachat": ("temperature", "top_p", *TOOL_OPTIONS),
-    "mock": ("temperature", "top_p", "seed", "parallel_tool_calls"),  # none could change its reply
-    "openai": OPTIONS,
-    "worker": OPTIONS,
-}
 
 
 class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -59,11 +52,12 @@ class Capabilities(Section, frozen=True):
     max_audio_seconds: Annotated[int, Meta(ge=5)] | None = None  # that it hears at once
 
     def ignored(self, kind: ProviderKind, options: Options) -> list[str]:
-        taken = set(_OPTIONS_OF[kind] if self.parameters is None else self.parameters)
+        traits = KINDS[kind]
+        taken = set(traits.options if self.parameters is None else self.parameters)
         if self.tools != "native":
             taken -= set(TOOL_OPTIONS)
-        if kind == "gigachat" and options.tool_choice == "required":
-            taken.discard("tool_choice")  # it can be made to call a named function, but not any
+        if options.tool_choice == "required" and not traits.can_require_any_tool:
+            taken.discard("tool_choice")
         return [name for name in options.given() if name not in taken]
 
 

@@ -8,15 +8,10 @@ import msgspec
 
 from domain.dialogue.limits import ToolsForm
 from domain.errors import SetupError
-from services.settings.config import (
-    Config,
-    OutputLimitField,
-    ProviderKind,
-    Registry,
-    Vocabulary,
-)
+from services.settings.config import Config, OutputLimitField, Registry, Vocabulary
 from services.settings.environment import PACKAGE_ROOT
 from services.settings.provider_checks import provider_mistakes
+from services.settings.provider_kinds import ProviderKind
 from services.settings.spellings import UnknownKey, respelled
 from services.settings.yaml_file import read_yaml
 

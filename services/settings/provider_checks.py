@@ -1,35 +1,32 @@
 """The mistakes in a provider's entry that depend on its kind."""
 
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from services.settings.config import OPTIONS, ProviderConfig, ProviderKind
-
-_KEYS_OF: Mapping[ProviderKind, tuple[str, ...]] = {
-    "gigachat": ("credentials", "scope", "authUrl", "caBundle"),
-    "mock": (),
-    "openai": ("apiKey",),
-    "worker": (),
-}
+from services.settings.config import ProviderConfig
+from services.settings.provider_kinds import KINDS, OPTIONS
 
 
 def provider_mistakes(provider: ProviderConfig, *, is_asr: bool) -> Iterator[str]:
     """Each begins with its key's path within the entry."""
     kind, given = provider.provider, provider.endpoint_config
-    keys = _KEYS_OF[kind]
-    if is_asr and kind == "gigachat":
-        yield "provider: gigachat takes no audio; expected one of mock, openai, worker"
+    traits, values = KINDS[kind], msgspec.to_builtins(given)
+    keys = traits.keys
+    if is_asr and not traits.takes_audio:
+        others = ", ".join(name for name, each in KINDS.items() if each.takes_audio)
+        yield f"provider: {kind} takes no audio; expected one of {others}"
     if provider.endpoint and not keys:
         yield f"endpoint: a provider of the kind {kind} has none; expected no such key"
-    for key, value in msgspec.to_builtins(given).items():
+    for key, value in values.items():
         if value and key not in keys:
             expected = f"only {', '.join(keys)}" if keys else "no endpointConfig"
             yield f"endpointConfig.{key}: not a key of the kind {kind}; expected {expected}"
-    if kind == "gigachat" and not given.credentials:
-        yield "endpointConfig.credentials: expected GigaChat's authorization key"
+    for key, expected in traits.required_keys.items():
+        if not values[key]:
+            yield f"endpointConfig.{key}: expected {expected}"
     if given.ca_bundle:
         try:
             trusting(given.ca_bundle)
