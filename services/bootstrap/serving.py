@@ -14,7 +14,6 @@ from services.api.server import listen, serve_http
 from services.api.session import Backend
 from services.bootstrap.servers import open_store
 from services.calls.orders import Routes
-from services.calls.requests import Requests
 from services.calls.sweeper import Sweeper
 from services.client.offer import Offer, offer_models
 from services.console.app import with_console
@@ -168,7 +167,7 @@ def _workers(
             run_memory_worker(store, memory, Extractor(store, config, memory, templates))
         )
     if workers:
-        workers.append(Sweeper(store, Requests(store, config.billing, templates)).run())
+        workers.append(Sweeper(store, config.billing, templates).run())
     return workers
 
 

@@ -11,12 +11,16 @@ from domain.conversation import request as requests
 from domain.conversation import state as conversation
 from domain.conversation.request import CANCELLED, TIMEOUT, Request
 from domain.conversation.steps import CallFailed, Ending
+from domain.dialogue.turns import Templates
 from domain.errors import Refusal
 from domain.ledger.spending import HoldMustWait
 from domain.retries import backoff_s
 from services.calls.cancelling import Cancellations, make_extractions_give_way
-from services.calls.requests import Requests
+from services.calls.closing import Closer
+from services.calls.finding import find_open
+from services.calls.settlement import Settlement
 from services.contracts.internal import Job
+from services.settings.config import BillingConfig
 from services.store.consuming import Superseded
 from services.store.store import Store
 
@@ -26,18 +30,24 @@ Step = Callable[[Job, Request], Awaitable[Sequence[Event] | Ending]]
 
 class Stepper:
     def __init__(
-        self, store: Store, requests: Requests, cancellations: Cancellations, step: Step
+        self,
+        store: Store,
+        billing: BillingConfig,
+        templates: Templates,
+        cancellations: Cancellations,
+        step: Step,
     ) -> None:
         self._store = store
-        self._requests = requests
+        self._closer = Closer(store, billing, templates)
+        self._settlement = Settlement(store, billing)
         self._cancellations = cancellations
         self._take = step
 
     async def handle(self, job: Job, redelivered: bool) -> None:
-        find, jobs = self._requests.find_open, self._store.jobs
+        find, jobs = partial(find_open, self._store), self._store.jobs
         job = job.again() if redelivered else job
         if redelivered and (request := await find(job)):
-            await self._requests.settlement.mend(job, request)
+            await self._settlement.mend(job, request)
         request = await find(job)
         try:
             if request and request.progress == job.progress:
@@ -50,15 +60,15 @@ class Stepper:
             if request is None:  # others have ended it, and what is left to do needs no slot
                 return await jobs.park(job.closing())
             if request.ending:
-                return await self._requests.announce(job, request)
+                return await self._closer.announce(job, request)
             return await self._hand_on(job, request)
         except HoldMustWait:
             if request and request.question.kind == "memory":
-                return await self._requests.give_up(job, CANCELLED)
+                return await self._closer.give_up(job, CANCELLED)
             await make_extractions_give_way(self._store, job.workspace)
             return await jobs.park(job.again(_soon(job)))
         except Refusal as refusal:
-            return await self._requests.give_up(job, refusal.failure)
+            return await self._closer.give_up(job, refusal.failure)
 
     async def _step(self, job: Job, request: Request) -> Sequence[Event]:
         if request.cancelled_at or self._cancellations.heard_of(job.workspace, job.request_id):

@@ -6,11 +6,15 @@ from time import monotonic
 
 from domain.base import Address
 from domain.conversation.request import CANCELLED, TIMEOUT
+from domain.dialogue.turns import Templates
 from projections.requests import overdue_requests
 from projections.windows import overdue_ledgers
+from services.calls.closing import Closer
+from services.calls.finding import find_open
 from services.calls.path import RECORDING_GRACE
-from services.calls.requests import Requests
+from services.calls.settlement import Settlement
 from services.contracts.internal import Cancelled, Job
+from services.settings.config import BillingConfig
 from services.store import signals
 from services.store.consuming import Later
 from services.store.store import Store
@@ -24,9 +28,10 @@ CANCEL_AGAIN_S = 0.5
 class Sweeper:
     """Every step is safe to repeat, so any number of replicas may sweep at once."""
 
-    def __init__(self, store: Store, requests: Requests) -> None:
+    def __init__(self, store: Store, billing: BillingConfig, templates: Templates) -> None:
         self._store = store
-        self._requests = requests
+        self._closer = Closer(store, billing, templates)
+        self._settlement = Settlement(store, billing)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -38,7 +43,7 @@ class Sweeper:
         if job.not_before and job.not_before > now:
             raise Later((job.not_before - now).total_seconds())
         if now >= job.deadline + RECORDING_GRACE:
-            await self._requests.give_up(job, TIMEOUT)
+            await self._closer.give_up(job, TIMEOUT)
         elif not job.closes:
             await self._store.jobs.resume(job)
         elif await self._is_in_a_call(job):
@@ -46,11 +51,11 @@ class Sweeper:
             await signals.send(self._store.broker, Cancelled(job.workspace, job.request_id))
             raise Later(CANCEL_AGAIN_S)
         else:
-            await self._requests.give_up(job, CANCELLED)
+            await self._closer.give_up(job, CANCELLED)
 
     async def _is_in_a_call(self, job: Job) -> bool:
-        calls = await self._requests.settlement.open_calls(job.workspace, job.request_id)
-        return bool(calls and await self._requests.find_open(job))
+        calls = await self._settlement.open_calls(job.workspace, job.request_id)
+        return bool(calls and await find_open(self._store, job))
 
     async def _sweep(self) -> None:
         """The projections only suggest: while they catch up, much that has ended looks open."""
@@ -58,7 +63,7 @@ class Sweeper:
         store, now, began = self._store, datetime.now(UTC), monotonic()
         for workspace in await overdue_ledgers(store.database, now, SWEEP_LIMIT):
             ledger = await store.ledgers.since(Address(workspace), began)
-            await self._requests.settlement.sweep(workspace, ledger.state, now)
+            await self._settlement.sweep(workspace, ledger.state, now)
         overdue = await overdue_requests(store.database, now - RECORDING_GRACE, SWEEP_LIMIT)
         for job in (Job.of(workspace, question) for workspace, question in overdue):
             conversation = await store.conversations.since(job.conversation, began)

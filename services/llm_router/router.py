@@ -12,7 +12,6 @@ from domain.errors import Refusal
 from services.calls.cancelling import Cancellations
 from services.calls.orders import Order, Routes
 from services.calls.path import CallPath
-from services.calls.requests import Requests
 from services.calls.stepping import Stepper
 from services.calls.voices import Voices
 from services.contracts.internal import Job
@@ -52,8 +51,7 @@ class LlmRouter:
         self._voices = Voices(store.broker)
         self._path = CallPath(store, billing, self._cancellations, self._voices)
         self._tools = ToolRunner(self._cancellations, datalab)
-        requests = Requests(store, billing, templates)
-        self._stepper = Stepper(store, requests, self._cancellations, self._step)
+        self._stepper = Stepper(store, billing, templates, self._cancellations, self._step)
 
     async def run(self) -> None:
         await self._cancellations.listen()

@@ -14,7 +14,6 @@ from domain.errors import Refusal
 from services.calls.cancelling import Cancellations
 from services.calls.orders import Order, Routes
 from services.calls.path import CallPath
-from services.calls.requests import Requests
 from services.calls.stepping import Stepper
 from services.calls.voices import Voices
 from services.contracts.internal import Job
@@ -30,8 +29,7 @@ class Transcriber:
         self._routes = routes
         self._cancellations = Cancellations(store)
         self._path = CallPath(store, billing, self._cancellations, Voices(store.broker))
-        requests = Requests(store, billing, templates)
-        self._stepper = Stepper(store, requests, self._cancellations, self._step)
+        self._stepper = Stepper(store, billing, templates, self._cancellations, self._step)
 
     async def run(self) -> None:
         await self._cancellations.listen()

@@ -1,4 +1,4 @@
-"""Finds a job's request, ends it, and tells of its ending."""
+"""Gives a request up, and follows up any request's ending."""
 
 from datetime import UTC, datetime
 from functools import reduce
@@ -14,9 +14,9 @@ from domain.conversation.steps import CallAnswered, RequestFailed
 from domain.conversation.work import Work
 from domain.dialogue.turns import Templates, phrase
 from domain.errors import Failure
-from projections.requests import REQUESTS
 from services import metrics
 from services.calls.endings import send_ending
+from services.calls.finding import find_open_or_ended
 from services.calls.settlement import Settlement
 from services.contracts.internal import Ended, Job
 from services.settings.config import BillingConfig
@@ -25,37 +25,15 @@ from services.store.store import Store
 from services.telemetry import log
 
 
-class Requests:
+class Closer:
     def __init__(self, store: Store, billing: BillingConfig, templates: Templates) -> None:
-        self.settlement = Settlement(store, billing)
+        self._settlement = Settlement(store, billing)
         self._store = store
         self._templates = templates
 
-    async def find_open(self, job: Job) -> Request | None:
-        conversations = self._store.conversations
-        if job.current_at is None:
-            head = await conversations.latest(job.conversation)
-        else:
-            head = await conversations.at_least(job.conversation, job.current_at)
-        return head.state.open.get(job.request_id)
-
-    async def _find(self, job: Job) -> Request:
-        head = await self._store.conversations.latest(job.conversation)
-        if request := head.state.open.get(job.request_id):
-            return request
-        # A conversation forgets the requests that have ended. Its log is too busy to search.
-        database = self._store.database
-        row = await REQUESTS.get(database, job.workspace, job.request_id)
-        if not (row and row.request.ending):
-            await database.reach({"LOG": head.sequence})
-            row = await REQUESTS.get(database, job.workspace, job.request_id)
-        if not (row and row.request.ending):
-            raise LookupError("A job names a request that the log does not hold.")
-        return row.request
-
     async def give_up(self, job: Job, error: Failure) -> None:
         """Ends a request unless it has ended, and follows that up."""
-        request = await self._find(job)
+        request = await find_open_or_ended(self._store, job)
         if not request.ending:
             question = request.question
             key = await self._store.keyring.find(question.user_id, (question.key_id,))
@@ -70,9 +48,9 @@ class Requests:
 
             written = await self._store.conversations.execute(job.conversation, decide)
             ended = reduce(requests.evolve, written.events, request)
-            request = ended if ended.ending else await self._find(job)
+            request = ended if ended.ending else await find_open_or_ended(self._store, job)
         # It may have ended in hands that did not live to follow it up.
-        await self.settlement.recover_request(job.workspace, job.request_id)
+        await self._settlement.recover_request(job.workspace, job.request_id)
         await self.announce(job, request)
 
     async def announce(self, job: Job, request: Request) -> None:
@@ -86,7 +64,7 @@ class Requests:
         if question.kind == "memory":
             return None  # the memory-worker is watching
         if isinstance(ending, RequestFailed) and ending.error.code == "tokens_exhausted":
-            await self.settlement.note_refusal(job.workspace, ending.request_id, ending.at)
+            await self._settlement.note_refusal(job.workspace, ending.request_id, ending.at)
         if question.kind in ("completion", "translation"):  # whose caller is waiting
             return await signals.send(store.broker, ended)
         await send_ending(store, self._templates, job.workspace, question, ending)
