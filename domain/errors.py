@@ -1,6 +1,6 @@
 """The ways in which something can fail to happen. No message here may quote personal text."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from domain.base import Value
 
@@ -46,6 +46,10 @@ class Refusal(Exception):
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(message)
         self.failure = Failure(code, message)
+
+    @classmethod
+    def of(cls, failure: Failure) -> Self:
+        return cls(failure.code, failure.message)
 
 
 class Unavailable(Exception):

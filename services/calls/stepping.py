@@ -72,9 +72,9 @@ class Stepper:
 
     async def _step(self, job: Job, request: Request) -> Sequence[Event]:
         if request.cancelled_at or self._cancellations.heard_of(job.workspace, job.request_id):
-            raise Refusal(CANCELLED.code, CANCELLED.message)
+            raise Refusal.of(CANCELLED)
         if datetime.now(UTC) >= job.deadline:
-            raise Refusal(TIMEOUT.code, TIMEOUT.message)
+            raise Refusal.of(TIMEOUT)
         if not isinstance(taken := await self._take(job, request), Ending):
             return taken
         conversations = self._store.conversations
@@ -90,8 +90,7 @@ class Stepper:
         if request.unanswered:
             return await jobs.start(job.next(request.progress, provider_id=None))
         if (attempt := course.next_attempt(request)) is None:
-            error = request.all(CallFailed)[-1].error
-            raise Refusal(error.code, error.message)
+            raise Refusal.of(request.all(CallFailed)[-1].error)
         following = job.next(request.progress, attempt.model.provider_id)
         if attempt.not_before and attempt.not_before > datetime.now(UTC):
             return await jobs.start_later(following.again(attempt.not_before))

@@ -122,5 +122,5 @@ async def gather_context(
         memory = await memory_of(store.keyring, (await store.profiles.for_a_prompt(user)).card)
         facts = [fact for fact in memory.facts if fact.field in IN_A_CHAT]
     if (key := await store.keyring.find(question.user_id, (question.key_id,))) is None:
-        raise Refusal(ERASED.code, ERASED.message)
+        raise Refusal.of(ERASED)
     return Context(store, templates, head, Work(request, key), key, settings, day, briefing, facts)

@@ -43,7 +43,7 @@ class Transcriber:
         assert chunk
         stored = await self._store.audio.get(job.workspace, chunk.audio_id or "")
         if (key := await self._store.keyring.find(question.user_id, (question.key_id,))) is None:
-            raise Refusal(ERASED.code, ERASED.message)
+            raise Refusal.of(ERASED)
 
         def heard(at: datetime, text: str) -> Ending:
             return RequestCompleted(at, job.request_id, None, key.seal(text), is_empty=not text)
