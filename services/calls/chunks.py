@@ -76,7 +76,11 @@ class Chunks:
             if not measured.is_silent:
                 least = _cost(chunk, level) + _cost_of_waiting(head.state, level)
                 await self._settlement.require_tokens(workspace, request_id, least)
-                stored = await store.audio.put(workspace, asker.key, _whole(data))
+                # Sending failed chunks again is how a workspace at its cap gets its room back.
+                replaces = bool(earlier and earlier.chunk.audio_id)
+                stored = await store.audio.put(
+                    workspace, asker.key, _whole(data), is_replacement=replaces
+                )
                 chunk = replace(chunk, audio_id=stored.id)
             question = replace(
                 question, meeting_id=meeting.key, chunk=chunk, language=details.language

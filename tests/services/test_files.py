@@ -180,6 +180,34 @@ async def test_uploads_stop_before_they_fill_the_disk(files, ws, monkeypatch):
         await put(files, ws.name, pieces(PDF))
 
 
+async def test_a_workspace_at_its_cap_blocks_no_other(files, ws, shared_site, monkeypatch):
+    monkeypatch.setattr(objects, "MAX_WORKSPACE_BYTES", len(PDF))
+    monkeypatch.setattr(objects, "FULL_TRUSTED_S", 0)
+    first = await put(files, ws.name, pieces(PDF))
+    with pytest.raises(Refusal, match=r"workspace has reached its cap of .* GiB of stored files"):
+        await put(files, ws.name, pieces(PDF))
+    assert (await put(files, shared_site.workspace().name, pieces(PDF))).size == len(PDF)
+    await files.delete(ws.name, first.id)
+    assert (await put(files, ws.name, pieces(PDF))).size == len(PDF)
+
+
+async def test_an_upload_that_grows_past_the_cap_is_stopped(files, ws, monkeypatch):
+    monkeypatch.setattr(objects, "MAX_WORKSPACE_BYTES", CHUNK_BYTES)
+    monkeypatch.setattr(objects, "CHUNKS_BETWEEN_LOOKS", 2)
+    with pytest.raises(Refusal, match="its cap"):
+        await put(files, ws.name, pieces(PDF))
+    assert await stored(ws) == []
+
+
+async def test_chunks_that_name_no_workspace_are_read_and_deleted(files, ws, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(objects, "_nuid", lambda _, name: objects._base64(name.encode()))
+        file_id, _ = await put(files, ws.name, pieces(PDF))
+    assert (await files.get(ws.name, file_id)).data == PDF
+    await files.delete(ws.name, file_id)
+    assert await stored(ws) == []
+
+
 async def test_a_stalled_upload_is_given_up(files, ws, monkeypatch):
     monkeypatch.setattr(files_module, "UPLOAD_TIMEOUT_S", 0)
     with pytest.raises(Refusal, match="did not arrive within"):

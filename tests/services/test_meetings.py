@@ -11,7 +11,11 @@ import numpy
 import pytest
 from aiohttp import web
 
+from domain.errors import Refusal
 from services import audio
+from services.calls.chunks import Chunks, Place
+from services.settings.loading import load_config
+from services.store import objects
 from tests.support.meetings import Meeting, ended, is_wrapped_up, stored_objects
 from tests.support.processes import eventually
 from tests.support.speech import OPUS, WAV, encoded, silence, tone
@@ -186,6 +190,22 @@ async def test_a_chunk_that_keeps_failing_is_kept_delays_no_other_and_can_be_sen
     assert await meeting.texts() == ["mended", "next"]
     await no_audio_is_left(ws)
     assert len(await ws.charges()) == 2
+
+
+async def test_failed_audio_counts_towards_the_cap_and_can_be_sent_again_at_it(
+    shared_site, ws, meeting, ear, monkeypatch
+):
+    failed = ear.say("mended", error(400))
+    await meeting.send(failed)
+    await ws.outbox("transcript.dropped", 1)
+    monkeypatch.setattr(objects, "MAX_WORKSPACE_BYTES", 1)
+    config = load_config(shared_site.folder / "letopis.yaml", {})
+    chunks = Chunks(await shared_site.open_store(), config)
+    with pytest.raises(Refusal, match=r"its cap of .* of stored audio"):
+        await chunks.take(ws.name, Place(meeting.id, "ann", 1.0, 2.0), ear.say("next"))
+    await chunks.take(ws.name, Place(meeting.id, "ann", 0.0, 1.0), failed)
+    assert await meeting.texts() == ["mended"]
+    await no_audio_is_left(ws)
 
 
 async def test_each_refusal_has_its_status_and_leaves_nothing_behind(ws, meeting):

@@ -50,7 +50,7 @@ class Meeting:
 
 async def stored_objects(ws, bucket, kind="*"):
     """The workspace's messages in a bucket of the object store."""
-    stored = await ws.stored(f"OBJ_{bucket}", f"$O.{bucket}.{kind}.*")
+    stored = await ws.stored(f"OBJ_{bucket}", f"$O.{bucket}.{kind}.>")
     names = [base64.urlsafe_b64decode(each.subject.rpartition(".")[2]).decode() for each in stored]
     return [
         each for each, name in zip(stored, names, strict=True) if name.startswith(f"{ws.name}/")
