@@ -21,7 +21,7 @@ PATIENCE_S = 3
 @get("/metrics", media_type="text/plain")
 async def get_metrics(session: Session) -> Response[str]:
     """This process's counters, and the gauges of the whole installation, for Prometheus."""
-    session.require("platform", "admin")
+    session.require("operator")
     gauges = CollectorRegistry()
     reachable = Gauge("letopis_server_up", "Whether a server answers.", ["server"], registry=gauges)
     for server, measure in (("nats", _measure_queues), ("postgresql", _measure_projections)):

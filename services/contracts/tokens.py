@@ -11,7 +11,9 @@ import msgspec
 from domain.errors import Refusal
 from services.contracts.inbound import WORKSPACE_ID, Id
 
-Permission = Literal["platform", "admin", "auditor", "global", "canManageEmployeeProfiles"]
+Permission = Literal[
+    "platform", "admin", "auditor", "global", "canManageEmployeeProfiles", "operator"
+]
 # These see everyone's requests and charges. Only `platform` sees their text as well.
 OVERSEERS: tuple[Permission, ...] = ("platform", "admin", "auditor")
 LEDGER_READERS: tuple[Permission, ...] = ("auditor", "platform")

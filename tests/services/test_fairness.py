@@ -52,7 +52,7 @@ async def test_a_backlog_of_5000_questions_holds_up_no_other_workspace(site):
     text = await (
         await site.http.get(
             f"{site.replicas[0].url}/metrics",
-            headers={"Authorization": f"Bearer {busy.token('a', 'admin')}"},
+            headers={"Authorization": f"Bearer {busy.token('a', 'operator')}"},
         )
     ).text()
     waiting = float(

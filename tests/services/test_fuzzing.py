@@ -17,7 +17,7 @@ from tests.support.processes import eventually, run
 from tests.support.workspace import direct, event
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
-PERMISSIONS = "platform", "admin", "auditor", "global", "canManageEmployeeProfiles"
+PERMISSIONS = "platform", "admin", "auditor", "global", "canManageEmployeeProfiles", "operator"
 
 
 async def test_schemathesis_finds_no_server_error(site, tmp_path):

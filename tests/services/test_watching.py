@@ -3,9 +3,11 @@
 import asyncio
 import json
 import signal
+from typing import get_args
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from services.contracts.tokens import Permission
 from tests.support.processes import eventually
 from tests.support.servers import pgbouncer
 from tests.support.standin import error
@@ -22,6 +24,17 @@ async def metrics_of(site, replica, token):
     }
 
 
+async def test_only_an_operator_reads_the_metrics_and_gains_nothing_else(shared_site, ws):
+    others = ws.token("ann", *(each for each in get_args(Permission) if each != "operator"))
+    assert (await ws.call("GET", "/metrics", token=others)).refusal == (403, "forbidden")
+    operator = ws.token("ann", "operator")
+    assert ("letopis_server_up", "nats") in await metrics_of(
+        shared_site, shared_site.replicas[-1], operator
+    )
+    for path in ("/api/v1/ledger", "/api/v1/settings", "/api/v1/charges?userId=bob"):
+        assert (await ws.call("GET", path, token=operator)).refusal == (403, "forbidden")
+
+
 async def test_a_replica_tells_what_it_has_done_and_when_it_cannot_work(site):
     worker, projector = await asyncio.gather(
         site.start(MODE="event-router,llm-router"), site.start(MODE="projector")
@@ -30,8 +43,7 @@ async def test_a_replica_tells_what_it_has_done_and_when_it_cannot_work(site):
     site.standin.script("Private words", error(500))
     request = await ws.apply(direct("Private words", id="asked"))
     await ws.post(direct(id="refused", level="none"))
-    assert (await ws.call("GET", "/metrics", token=ws.token("ann"))).status == 403
-    found = await metrics_of(site, worker, token := ws.token("ann", "admin"))
+    found = await metrics_of(site, worker, token := ws.token("ann", "operator"))
     assert found == found | {
         ("letopis_tokens_total", "billed", "chat", "low", "stand-in"): request["billedTokens"],
         ("letopis_provider_call_seconds_count", "chat", "stand-in"): 2,
@@ -80,7 +92,7 @@ async def test_event_routers_share_the_partitions_and_take_over_from_one_that_ca
     async def applied_by_each():
         await asyncio.gather(*(ws.apply(event("settings.changed"), via=first) for ws in workspaces))
         found = [
-            await metrics_of(site, each, workspaces[0].token("a", "admin"))
+            await metrics_of(site, each, workspaces[0].token("a", "operator"))
             for each in (first, second)
         ]
         return [each.get(("letopis_events_total", "applied"), 0) for each in found]
