@@ -32,6 +32,7 @@ _NO_TOOLS = re.compile(
     r"|\b(tools|tool calling|function calling)\W? (is|are) not (supported|enabled)",
     re.IGNORECASE,
 )
+_NOT_FOUND_HINT = " Check the model's name, and the endpoint, which usually ends in /v1."
 _IDENTIFIER = re.compile(r"[a-z_]{1,40}")
 
 
@@ -50,8 +51,9 @@ def refusal(
     fault = _fault(meant_status, said, offered_tools)
     is_hopeless = fault == "passing" and headers.get("X-Should-Retry") == "false"
     wait = _WAIT.search(said) if meant_status == 429 else None
+    hint = _NOT_FOUND_HINT if meant_status == 404 and fault == "final" else ""
     return ProviderError(
-        f"The provider answered {'with an error' if status == 200 else status}{detail}.",
+        f"The provider answered {'with an error' if status == 200 else status}{detail}.{hint}",
         "final" if is_hopeless or any(map(_NO_QUOTA.fullmatch, labels)) else fault,
         0 if fault == "too_long" else retry_after_s(headers) or float(wait[1] if wait else 0),
     )

@@ -142,6 +142,13 @@ async def test_a_refusal_is_a_fault_in_our_words_after_one_call(adapter, status,
 
 
 @remote
+async def test_a_404_names_its_likely_causes(adapter):
+    message = str((await adapter.given(error(404))).error)
+    assert "model's name" in message and "/v1" in message
+    assert "/v1" not in str((await adapter.given(error(403))).error)
+
+
+@remote
 async def test_retry_after_is_passed_on(adapter):
     assert (await adapter.given(error(429, {"Retry-After": "7"}))).error.retry_after_s == 7
 
