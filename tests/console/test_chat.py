@@ -2,6 +2,7 @@
 
 from playwright.async_api import expect
 
+from services.console.pages.refunds import CHARGES_FOR_EACH
 from tests.support.browser import MARKUP
 from tests.support.standin import Gate, Streamed, calling, error
 from tests.support.workspace import direct, event, subscription, unique
@@ -25,6 +26,15 @@ async def test_a_reply_streams_as_markdown_and_ends_with_its_cost(ws, standin, v
     await ann.page.reload()
     assert await ann.text(".reply") == live
     await expect(ann.page.get_by_label("Level")).to_have_value("pro")
+
+    assert "refunded" not in live
+    [charge] = await ws.items("/api/v1/charges")
+    await ws.apply(event("charge.refunded", chargeId=charge["id"], reason="A poor answer"))
+    for elsewhere in (0, CHARGES_FOR_EACH):  # so many that one read does not reach it
+        for _ in range(elsewhere):
+            await ws.apply(direct(conversationId="another"))
+        await ann.page.reload()
+        assert f"{charge['billedTokens']:,} refunded" in await ann.text(".reply")
     assert "Tokens held" in await ann.follow("tokens · Pro")
 
 

@@ -14,6 +14,7 @@ from msgspec import Struct
 from domain.errors import Refusal
 from services.console.api import Api, Declined, segment, url
 from services.console.pages.following import get_reply
+from services.console.pages.refunds import refunds_of
 from services.console.visit import Page, Text, Visit, read_form, see
 from services.contracts.inbound import MessagePosted, ProposalResolved, RequestCancelled
 from services.contracts.resources import AIRequest, Chat, Items, Level, Message
@@ -80,6 +81,7 @@ async def _page(
         levels=levels,
         level=draft.level or next(reversed(used_levels), ""),
         turns=turns,
+        refunds=await refunds_of(api, [turn.request for turn in turns if turn.request]),
         earlier=page.next,
         is_own=all(each.user_id == visit.caller.user_id for each in page.items),
         names=await api.names(each.user_id for each in page.items),
