@@ -14,6 +14,7 @@ from services.api.requests import present
 from services.api.session import HttpRequest, Session, read_body
 from services.api.waiters import Ticket
 from services.contracts import inbound
+from services.contracts.decoding import decode_json
 from services.contracts.inbound import InboundEvent, RequestCancelled
 from services.contracts.internal import Origin
 from services.contracts.resources import Accepted, AIRequest, EventResult, EventResults
@@ -48,7 +49,7 @@ async def post_events(
     until: Annotated[Until, QueryParameter(description="With `wait`, for a question")] = "ended",
 ) -> Response[object]:
     """Takes one event, or an array of them in order. An array with a bad event stores none."""
-    body = bytes(inbound.decode_json(_JSON, await read_body(request, MAX_BODY_BYTES)))
+    body = bytes(decode_json(_JSON, await read_body(request, MAX_BODY_BYTES)))
     is_array = body.startswith(b"[")
     events = _admit_all(session, body) if is_array else [(_admit(session, body), body)]
     await session.backend.inbox_limit.require_room(session.workspace)
@@ -80,7 +81,7 @@ async def post_events(
 
 
 def _admit_all(session: Session, body: bytes) -> list[tuple[InboundEvent, bytes]]:
-    parts = inbound.decode_json(_ARRAY, body)
+    parts = decode_json(_ARRAY, body)
     if len(parts) > MAX_EVENTS:
         raise Refusal("too_large", f"An array takes at most {MAX_EVENTS} events.")
     events = []

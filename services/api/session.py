@@ -25,7 +25,8 @@ from services.api.replays import Replays
 from services.api.waiters import Waiters
 from services.calls.opening import open_request
 from services.calls.settlement import Settlement
-from services.contracts.inbound import decode_json, read_time
+from services.contracts.decoding import decode_json
+from services.contracts.inbound import read_time
 from services.contracts.resources import Items
 from services.contracts.tokens import OVERSEERS, Caller, Permission, read_token
 from services.settings.config import Config

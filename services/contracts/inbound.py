@@ -1,24 +1,21 @@
 """The events that a platform sends."""
 
-import codecs
 import re
-from array import array
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
-from itertools import accumulate
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import available_timezones
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from domain.errors import Code, Refusal
+from domain.errors import Refusal
 from domain.ledger.state import END_OF_TIME, EPOCH
 from domain.meetings.meeting import MAX_PARTICIPANTS
+from services.contracts.decoding import TIME_HINTS, decode_json
 
 MAX_EVENT_BYTES = 512 * 1024
-MAX_DEPTH = 256
 MAX_TOKENS = 10**15
 WORKSPACE_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -27,7 +24,6 @@ Time = Annotated[datetime, Meta(tz=True)]
 Label = Annotated[str, Meta(max_length=1000)]
 Language = Annotated[str, Meta(max_length=64)]
 Instructions = Annotated[str, Meta(max_length=32_000)]
-T = TypeVar("T")
 
 
 def _in_utc(field: str, time: datetime) -> datetime:
@@ -278,19 +274,12 @@ InboundEvent = (
 _EVENT: msgspec.json.Decoder[InboundEvent] = msgspec.json.Decoder(InboundEvent)
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _WHOLE_NUMBER = re.compile(rb'([0-9]+)\.0|"(0|[1-9][0-9]*)"')
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_ESCAPE = re.compile(rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]))")
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NO_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _TYPES = ", ".join(each.__struct_config__.tag for each in get_args(InboundEvent))
 _HINTS = {
     "`$.type`": f" Types: {_TYPES}.",
     "`$.kind`": " Kinds: direct, channel.",
     "`$.about.kind`": " Kinds: issue, document, issue-draft.",
-    **dict.fromkeys(
-        ("`$.at`", "`$.periodStart`", "`$.periodEnd`"),
-        " A time is RFC 3339 with an offset, as in 2026-08-01T00:00:00Z.",
-    ),
+    **TIME_HINTS,
 }
 
 
@@ -303,9 +292,9 @@ def decode_event(data: bytes) -> InboundEvent:
         message = f"The event takes {len(data)} bytes, and the limit is {MAX_EVENT_BYTES}."
         raise Refusal("too_large", message)
     try:
-        return decode_json(_EVENT, data)
+        return decode_json(_EVENT, data, hints=_HINTS)
     except Refusal:
-        return decode_json(_EVENT, _tidied(data))
+        return decode_json(_EVENT, _tidied(data), hints=_HINTS)
 
 
 def _tidied(data: bytes, *, is_nested: bool = False) -> bytes:
@@ -322,38 +311,6 @@ def _tidied(data: bytes, *, is_nested: bool = False) -> bytes:
         if whole := _WHOLE_NUMBER.fullmatch(bytes(fields[name])):
             fields[name] = msgspec.Raw(whole[1] or whole[2])
     return msgspec.json.encode(fields)
-
-
-def decode_json(decoder: msgspec.json.Decoder[T], data: bytes, code: Code = "invalid_event") -> T:
-    if _is_too_deep(data):
-        raise Refusal(code, f"The JSON is nested too deeply: the limit is {MAX_DEPTH} levels.")
-    try:
-        return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at ")
-        hint = _HINTS.get(place, "")
-        message = f"{problem[:200]}{f' at {place}' if place else ''}.{hint}"
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        message = f"Expected JSON in UTF-8: {_fault_in(data, error)}."
-    raise Refusal(code, message)
-
-
-def _fault_in(data: bytes, error: Exception) -> str:
-    if not data.removeprefix(codecs.BOM_UTF8).strip():
-        return "it is empty"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes files
-        return "it is UTF-16"
-    for escape in _ESCAPE.finditer(data) if len(data) <= MAX_EVENT_BYTES else ():
-        if escape[1]:  # as JavaScript leaves where it cuts a text
-            return f"byte {escape.start()} begins half of a character, such as an emoji"
-    return str(error) if isinstance(error, msgspec.DecodeError) else "a byte is not UTF-8"
-
-
-def _is_too_deep(data: bytes) -> bool:
-    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
-        return False
-    brackets = _STRING.sub(b"", data).translate(_STEPS, _NO_BRACKETS)
-    return any(map(MAX_DEPTH.__lt__, accumulate(array("b", brackets))))
 
 
 def id_of(data: bytes) -> str | None:

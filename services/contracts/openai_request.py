@@ -9,7 +9,8 @@ from msgspec import Meta, Struct
 from domain.dialogue.materials import CallerPrompt
 from domain.dialogue.turns import Options, ToolCall, ToolSpec, Turn
 from domain.errors import Code, Refusal
-from services.contracts.inbound import Id, decode_json
+from services.contracts.decoding import decode_json
+from services.contracts.inbound import Id
 
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 Tokens = Annotated[int, Meta(ge=1)]

@@ -10,7 +10,8 @@ import msgspec
 from domain.base import Address
 from domain.errors import Failure, Refusal
 from services.calls.chunks import Chunks, Place
-from services.contracts.inbound import WORKSPACE_ID, decode_json
+from services.contracts.decoding import decode_json
+from services.contracts.inbound import WORKSPACE_ID
 from services.settings.config import Config
 from services.store import inbox
 from services.store.broker import Broker

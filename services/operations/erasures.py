@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from domain.errors import Refusal, SetupError
-from services.contracts.inbound import WORKSPACE_ID, Id, Time, UserErased, decode_json
+from services.contracts.decoding import decode_json
+from services.contracts.inbound import WORKSPACE_ID, Id, Time, UserErased
 from services.contracts.internal import Origin
 from services.store import inbox
 from services.store.broker import digest

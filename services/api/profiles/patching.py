@@ -17,7 +17,7 @@ from projections.profiles import ProfileRow
 from services.api.profiles.scope import row_in_scope
 from services.api.profiles.showing import etag_of, show_profile
 from services.api.session import HttpRequest, Session, UserInPath, read_body
-from services.contracts.inbound import decode_json
+from services.contracts.decoding import decode_json
 from services.contracts.profiles import EmployeeProfile, ProfilePatch
 from services.providers.morphology import lemmas
 from services.store.memories import memory_of, sealed_with_changes
