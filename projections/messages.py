@@ -76,6 +76,17 @@ async def list_messages(
     return await MESSAGES.page(database, workspace, filters, paging, newest_first=newest_first)
 
 
+async def first_messages(
+    database: Database, workspace: str, conversation_ids: list[str]
+) -> dict[str, Message]:
+    sql = f"""SELECT body FROM unnest(%(ids)s::text[]) AS id, LATERAL (
+        SELECT body FROM {database.schema}.messages
+        WHERE workspace = %(workspace)s AND conversation_id = id AND size > 0
+        AND position IS NOT NULL ORDER BY position LIMIT 1) AS first"""
+    found = await database.fetch(sql, {"workspace": workspace, "ids": escape(conversation_ids)})
+    return {each.conversation_id: each for each in (MESSAGES.decode(body) for (body,) in found)}
+
+
 async def turn_of(
     database: Database, workspace: str, conversation_id: str, message_id: str
 ) -> list[Message]:

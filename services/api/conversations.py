@@ -1,6 +1,5 @@
 """The routes of direct chats and of messages."""
 
-import asyncio
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -12,8 +11,8 @@ from domain.conversation import transcript
 from domain.conversation.work import Proposal
 from domain.dialogue.materials import Attachment
 from domain.errors import Refusal
-from projections.chats import CHATS, ChatRow
-from projections.messages import list_messages, thread_sizes, turn_of
+from projections.chats import CHATS
+from projections.messages import first_messages, list_messages, thread_sizes, turn_of
 from projections.rows import Page, Paging
 from services.api.session import Cursor, Limit, Order, Session, items, paging
 from services.contracts.resources import Chat, Items, Message, excerpt
@@ -24,18 +23,17 @@ async def list_chats(session: Session, limit: Limit = 50, cursor: Cursor = None)
     """The caller's own direct chats, the last written to first."""
     database, own = await session.store.current_projections(), {"user_id =": session.caller.user_id}
     page = await CHATS.page(database, session.workspace, own, paging(limit, cursor))
-    chats = await asyncio.gather(*(_titled(session, row) for row in page.items))
-    return items([chat for chat in chats if chat], page.next)
-
-
-async def _titled(session: Session, row: ChatRow) -> Chat | None:
-    """By its first message or, where that went with an erasure, its last."""
-    store, place = session.store, (session.workspace, row.conversation_id, None)
-    for is_last in (False, True):
-        page = await list_messages(store.database, *place, Paging(1, None), newest_first=is_last)
-        if page.items and await store.keyring.can_open(text := page.items[0].text):
-            return Chat(row.conversation_id, excerpt(await store.keyring.open(text)), row.at)
-    return None
+    ids, keyring = [row.conversation_id for row in page.items], session.store.keyring
+    firsts, chats = await first_messages(database, session.workspace, ids), []
+    for row in page.items:
+        title = firsts.get(row.conversation_id)
+        if title and not await keyring.can_open(title.text):  # it went with an erasure
+            place = session.workspace, row.conversation_id, None
+            last = await list_messages(database, *place, Paging(1, None), newest_first=True)
+            title = next(iter(last.items), None)
+        if title and await keyring.can_open(title.text):
+            chats.append(Chat(row.conversation_id, excerpt(await keyring.open(title.text)), row.at))
+    return items(chats, page.next)
 
 
 @get("/api/v1/conversations/{id:str}/messages")
