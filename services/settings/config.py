@@ -43,7 +43,7 @@ class LevelConfig(Section, frozen=True):
 class Capabilities(Section, frozen=True):
     max_context_tokens: Annotated[int, Meta(ge=512, le=10**8)] = 128_000
     max_output_tokens: Annotated[int, Meta(ge=1)] = 4096
-    output_limit_field: OutputLimitField = "max_tokens"
+    output_limit_field: OutputLimitField | None = None  # by default, by the model's name
     tokenizer: Vocabulary | None = None
     streaming: bool = True
     tools: ToolsForm = "native"

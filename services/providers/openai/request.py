@@ -14,13 +14,11 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 def request_body(served: ServedModel, prompt: Prompt) -> bytes:
     model, capabilities = served.model, served.capabilities
-    limit_field = capabilities.output_limit_field
-    if quirks.REFUSES_MAX_TOKENS.match(model):
-        limit_field = "max_completion_tokens"
+    usual = "max_completion_tokens" if quirks.REFUSES_MAX_TOKENS.match(model) else "max_tokens"
     body: dict[str, Any] = {
         "model": model,
         "messages": _messages(model, prompt),
-        limit_field: prompt.max_output_tokens,
+        capabilities.output_limit_field or usual: prompt.max_output_tokens,
     }
     if quirks.MUST_NOT_REASON.match(model):
         body["reasoning_effort"] = "none"
