@@ -64,7 +64,7 @@ async def fill(ws, sizes):
 
 
 async def actions_on(ws):
-    own, users = ws.token("user-0", "platform"), itertools.count(1)
+    own, users = ws.token("user-0", "platform", "operator"), itertools.count(1)
     charge = (await ws.get("/api/v1/charges"))["items"][0]["id"]
     message = {"conversationId": "0-0", "messageId": "q-0"}
 

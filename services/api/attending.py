@@ -51,9 +51,9 @@ async def completed(session: Session, request: Request) -> RequestCompleted:
     """Raises the failure of one that has failed."""
     assert request.ending
     if not isinstance(ending := request.ending, RequestCompleted):
-        raise Refusal(ending.error.code, ending.error.message)
+        raise Refusal.of(ending.error)
     if not await session.store.keyring.can_open(ending.reply):
-        raise Refusal(ERASED.code, ERASED.message)
+        raise Refusal.of(ERASED)
     return ending
 
 

@@ -74,7 +74,7 @@ class Waiters:
             if not await self._news(ticket, APPLY_TIMEOUT_S):
                 raise Unavailable(f"The event is stored, but not applied yet. {AGAIN}")
         if error := ticket.applied.error:
-            raise Refusal(error.code, error.message)
+            raise Refusal.of(error)
         return ticket.applied
 
     async def result(self, ticket: Ticket) -> Request | None:

@@ -33,6 +33,7 @@ from services.settings.loading import load_config, offered_registries
 from services.settings.memory import MemorySettings, read_memory_settings
 from services.settings.prompts import load_templates
 from services.store import signals
+from services.store.broker import Broker
 from services.store.connecting import connect, patiently, report_unsynced_servers
 from services.store.store import Store
 from services.stt_worker.transcribing import Transcriber
@@ -48,8 +49,7 @@ async def serve(variables: Mapping[str, str], on_ready: OnReady, stop: asyncio.E
     providers = _chosen_providers(config, {"llm"}, environment.provider_ids)["llm"]
     memory = read_memory_settings(variables, config.llm)
     secret = server_secret(environment)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _set_on_signals(stop)
 
     with listen(environment.host, environment.port) as listener:
         async with open_store(environment, config.cluster.replicas) as (store, private):
@@ -81,8 +81,7 @@ async def serve(variables: Mapping[str, str], on_ready: OnReady, stop: asyncio.E
                     await asyncio.wait(part)
             for server in private:
                 server.check_alive()
-            if (client := store.broker.client).is_closed:
-                raise SetupError(f"NATS has closed the connection: {client.last_error}")
+            _require_open(store.broker)
 
 
 async def serve_client(
@@ -95,8 +94,7 @@ async def serve_client(
     offered = offered_registries(environment.config_path, variables)
     chosen = _chosen_providers(config, offered, environment.provider_ids)
     stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _set_on_signals(stop)
 
     async with (
         connect(environment.nats_url, environment.nats_files, needs_jetstream=False) as broker,
@@ -110,9 +108,18 @@ async def serve_client(
     ):
         on_ready(environment, models)
         while not stop.is_set():
-            if broker.client.is_closed:
-                raise SetupError(f"NATS has closed the connection: {broker.client.last_error}")
+            _require_open(broker)
             await asyncio.sleep(0.1)
+
+
+def _set_on_signals(stop: asyncio.Event) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+
+def _require_open(broker: Broker) -> None:
+    if broker.client.is_closed:
+        raise SetupError(f"NATS has closed the connection: {broker.client.last_error}")
 
 
 def _chosen_providers(

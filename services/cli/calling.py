@@ -49,5 +49,5 @@ async def read(response: aiohttp.ClientResponse, kind: type[Answer]) -> Answer:
     body = await response.read()
     if response.status not in (200, 202):
         error = msgspec.json.decode(body, type=Error).error
-        raise Refusal(error.code, error.message)
+        raise Refusal.of(error)
     return msgspec.json.decode(body, type=kind)

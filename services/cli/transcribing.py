@@ -183,5 +183,5 @@ async def _summary(meeting: _Meeting) -> str:
     ).finished_at:
         await asyncio.sleep(POLL_S)
     if request.error:
-        raise Refusal(request.error.code, request.error.message)
+        raise Refusal.of(request.error)
     return request.reply.text if request.reply else ""

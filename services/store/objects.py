@@ -96,7 +96,7 @@ class Objects:
                 digest=f"SHA-256={_base64(checksum.digest())}",
                 description=as_data(key.seal(label)),
             )
-            await self._broker.publish(self._subject("M", name), msgspec.json.encode(info))
+            await self._broker.publish(self._record_of(name), msgspec.json.encode(info))
         except Exception:
             with suppress(Unavailable):  # what is left expires
                 await self.delete(workspace, object_id)
@@ -108,7 +108,7 @@ class Objects:
         if not _ID.fullmatch(object_id):
             return None
         name = _name(workspace, object_id)
-        if not (message := await self._broker.last(self._stream, self._subject("M", name))):
+        if not (message := await self._broker.last(self._stream, self._record_of(name))):
             return None
         info = msgspec.json.decode(message.data, type=_Info)
         label = msgspec.json.decode(info.description, type=Sealed)
@@ -127,8 +127,7 @@ class Objects:
     async def delete(self, workspace: str, object_id: str | None) -> None:
         if object_id and _ID.fullmatch(object_id):
             name, purge = _name(workspace, object_id), f"STREAM.PURGE.{self._stream}"
-            # The first also takes chunks whose `nuid` names no workspace, as an older backup's do.
-            parts = self._subject("*", name), self._chunks_of(_nuid(workspace, name))
+            parts = self._record_of(name), self._chunks_of(_nuid(workspace, name))
             await asyncio.gather(*(self._broker.api(purge, {"filter": each}) for each in parts))
 
     async def _require_room(self, workspace: str, is_replacement: bool) -> None:
@@ -153,8 +152,8 @@ class Objects:
     def _chunks_of(self, nuid: str) -> str:
         return f"$O.{self._bucket}.C.{nuid}"
 
-    def _subject(self, kind: str, name: str) -> str:
-        return f"$O.{self._bucket}.{kind}.{_base64(name.encode())}"
+    def _record_of(self, name: str) -> str:
+        return f"$O.{self._bucket}.M.{_base64(name.encode())}"
 
 
 def _name(workspace: str, object_id: str) -> str:
