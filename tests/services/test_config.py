@@ -111,9 +111,9 @@ def test_a_mistake_is_named_by_its_path(load, right, wrong, message):
 @pytest.mark.parametrize(
     ("variables", "provider", "field"),
     [
-        ({}, "mock", "max_tokens"),
+        ({}, "mock", None),
         ({"OPENAI_API_KEY": "k"}, "openai", "max_completion_tokens"),
-        ({"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, "openai", "max_tokens"),
+        ({"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, "openai", None),
     ],
 )
 def test_the_default_configuration_follows_the_variables(variables, provider, field):

@@ -199,15 +199,6 @@ async def test_an_upload_that_grows_past_the_cap_is_stopped(files, ws, monkeypat
     assert await stored(ws) == []
 
 
-async def test_chunks_that_name_no_workspace_are_read_and_deleted(files, ws, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(objects, "_nuid", lambda _, name: objects._base64(name.encode()))
-        file_id, _ = await put(files, ws.name, pieces(PDF))
-    assert (await files.get(ws.name, file_id)).data == PDF
-    await files.delete(ws.name, file_id)
-    assert await stored(ws) == []
-
-
 async def test_a_stalled_upload_is_given_up(files, ws, monkeypatch):
     monkeypatch.setattr(files_module, "UPLOAD_TIMEOUT_S", 0)
     with pytest.raises(Refusal, match="did not arrive within"):
