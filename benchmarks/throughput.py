@@ -17,6 +17,7 @@ import uvloop
 
 from benchmarks import clients, gateways, systems
 from benchmarks.instant_provider import TOKENS
+from services.memory_worker.worker import REST_S
 from tests.support.workspace import Workspace, event
 
 AT_ONCE = 64
@@ -56,6 +57,7 @@ class Way:
         busy, elapsed = await self.measure(AT_ONCE, seconds)
         self.figures["rate"].append(len(busy) / elapsed)
         self.figures["MB"].append(self.system.proportional_mb().total())
+        await asyncio.sleep(REST_S + 1 if self.is_letopis else 0)
         await self.system.until_idle()  # with the extractions that were put off
         self.figures["CPU"].append((self.system.cpu_s() - cpu_s) / len(busy) * 1000)
         self.figures["alone"] += (await self.measure(1, seconds / 3))[0]
