@@ -28,15 +28,16 @@ async def project(database: Database, stream: str, feed: Feed, until: int | None
 
 
 async def _write(database: Database, stream: str, after: int, batch: Batch) -> int:
+    if not batch:
+        _require_no_older((await database.positions())[stream], after)
+        return after
     positions = f"{database.schema}.positions"
     async with database.transaction(idle_limit_s=5) as connection:
-        lock = "FOR UPDATE" if batch else ""
         cursor = await connection.execute(
-            f"SELECT sequence FROM {positions} WHERE stream = %s {lock}", [stream]
+            f"SELECT sequence FROM {positions} WHERE stream = %s FOR UPDATE", [stream]
         )
         [(stored,)] = await cursor.fetchall()
-        if stored < after:
-            raise Unavailable("The projections were replaced with older ones.")
+        _require_no_older(stored, after)
         # Any number of replicas may follow one stream: each skips what another has written.
         events = [
             each for sequence, commit in batch.items() if sequence > stored for each in commit
@@ -47,7 +48,12 @@ async def _write(database: Database, stream: str, after: int, batch: Batch) -> i
             await connection.execute(
                 f"UPDATE {positions} SET sequence = %s WHERE stream = %s", [max(batch), stream]
             )
-    return max(batch, default=after)
+    return max(batch)
+
+
+def _require_no_older(stored: int, written: int) -> None:
+    if stored < written:
+        raise Unavailable("The projections were replaced with older ones.")
 
 
 async def rebuild(

@@ -4,7 +4,7 @@ import asyncio
 import errno
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 from litestar.types import ASGIApp
@@ -29,6 +29,17 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, stop: asyncio.Event) -> None:
+        super().__init__(config)
+        self._stop = stop
+
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second, to see whether it should stop."""
+        while not self._stop.is_set():
+            await self.on_tick(0)  # for the Date header
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stop.wait(), 1)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # they are the whole process's, which stops its parts in order
@@ -50,11 +61,10 @@ async def serve_http(
         timeout_keep_alive=75,  # longer than a load balancer's usual minute
         timeout_graceful_shutdown=SHUTDOWN_GRACE_S + 2,
     )
-    server = _Server(config)
+    server = _Server(config, stop)
     await backend.waiters.listen()
     await backend.readers.listen()
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(server.serve([listener]))
         await stop.wait()
-        server.should_exit = True
         asyncio.get_running_loop().call_later(SHUTDOWN_GRACE_S, backend.waiters.close)

@@ -18,6 +18,7 @@ from services.store.store import Store
 from services.telemetry import keep_running, report
 
 POLL_S = 0.5
+IDLE_POLL_S, IDLE_AFTER_S = 2, 10
 LONGEST_REST_S = 600
 REST_S = 2.0  # for a workspace with no tokens, or whose provider is busy
 USERS_AT_ONCE = 50
@@ -51,6 +52,7 @@ class _Rounds:
         self._gave_way: Counter[str] = Counter()  # in a row
 
     async def run(self) -> None:
+        found_at = monotonic()
         async with asyncio.TaskGroup() as tasks:
             while True:
                 due = [each for each in await self._due() if each not in self._in_hand]
@@ -58,8 +60,11 @@ class _Rounds:
                     await self._slots.acquire()
                     self._in_hand.add(user)
                     tasks.create_task(self._extract(user))
+                if due:
+                    found_at = monotonic()
                 if len(due) < USERS_AT_ONCE:
-                    await asyncio.sleep(POLL_S)
+                    is_idle = monotonic() - found_at > IDLE_AFTER_S
+                    await asyncio.sleep(IDLE_POLL_S if is_idle else POLL_S)
 
     async def _due(self) -> list[Address]:
         self._resting = {
