@@ -59,7 +59,10 @@ class Inbound(Struct, rename="camel", tag_field="type", kw_only=True, omit_defau
         return str(self.__struct_config__.tag)
 
     def essence(self) -> object:
-        """What must be equal for another event under this id to count as a repeat."""
+        """What must be equal for another event under this id to count as a repeat.
+
+        Its digest is stored, so the order of the fields must stay.
+        """
         return {name: value for name, value in msgspec.to_builtins(self).items() if name != "at"}
 
     def given(self, *fields: str) -> dict[str, Any]:

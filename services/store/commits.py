@@ -10,7 +10,7 @@ from msgspec import Struct
 from domain.base import Address, Event, Recorded
 from services.store.broker import StoredMessage
 
-MAX_EVENTS = 1024
+MAX_EVENTS = 1024  # for life: stored positions count in it
 MAX_BYTES = 960 * 1024
 
 Item = TypeVar("Item")

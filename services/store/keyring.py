@@ -29,7 +29,7 @@ MASTER = "key.master"
 CACHED_KEYS = 20_000
 TRUSTED_S = 1  # how long a cached key may outlive its erasure
 SALT_BYTES = 16
-KDF_ROUNDS = 200_000
+KDF_ROUNDS = 200_000  # for life: the stored record does not name it
 
 T = TypeVar("T")
 
