@@ -166,8 +166,7 @@ class Extractor:
             findings = await store.keyring.open_as(result, Findings)
             employee = (await store.employees.latest(user)).state
             database, after = store.database, profile.reading.position
-            # A deletion since the start is in the profile, and any other came before the start.
-            await database.reach({"LOG": head.sequence})
+            await database.reach(await store.broker.last_sequences("LOG"))
             messages = await remembered_messages(database, user, after, through, MAX_MESSAGES)
             now, texts = datetime.now(UTC), await self._texts(messages)
             # What the model made of a message that is now deleted cannot be told from the rest.

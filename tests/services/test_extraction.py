@@ -108,6 +108,22 @@ async def test_a_deleted_message_leaves_no_fact_even_if_it_was_being_read(site):
     assert "Kazan" not in site.standin.last("next").system
 
 
+async def test_a_deleted_reply_leaves_no_fact_though_the_projections_lag(site):
+    projector = await site.start(MODE="projector")
+    _, ws, model = await remembering(site, MODE="api,event-router,llm-router,memory-worker")
+    model.answers += [finding(gate := Gate(), summary="From the reply."), finding(summary="Clean.")]
+    await ws.apply(direct("one", id="1"))
+    await gate.reached.wait()
+    await ws.apply(event("reply.delivered", requestId="1", messageId="reply"))
+    await ws.window()  # which waits for the projections
+    await projector.stop()
+    await ws.apply(event("message.deleted", conversationId="dm-ann", messageId="reply"))
+    gate.opened.set()
+    await asyncio.sleep(1)
+    await site.start(MODE="projector")
+    assert (await at_version(ws, 1))["summary"] == "Clean."
+
+
 async def test_what_cannot_be_read_is_retried_then_a_dead_letter_and_loses_no_message(site):
     _, ws, model = await remembering(site)
     model.answers += [Streamed("Sorry."), error(500), Streamed('{"summary": "Cut'), Streamed("No")]
