@@ -63,7 +63,8 @@ def evolve(minutes: Minutes | None, recorded: Recorded[Event]) -> Minutes | None
             return Minutes(recorded.address.key, recorded.position, meeting)
         meeting = meetings.evolve(minutes.meeting, event)
         added = meeting.details.participants[len(minutes.meeting.details.participants) :]
-        seen_at = {**minutes.seen_at, **dict.fromkeys(added, recorded.position)}
+        named = [each for each in added if each not in minutes.speakers]  # a roster may come late
+        seen_at = {**minutes.seen_at, **dict.fromkeys(named, recorded.position)}
         return replace(minutes, meeting=meeting, seen_at=seen_at)
     if minutes is None:
         return None

@@ -325,6 +325,7 @@ async def test_an_erased_user_reads_no_meeting_until_they_take_part_anew(ws, ear
     assert await reach() == ([spoken.id, named.id], [200, 200])
     await ws.apply(event("user.erased", userId="ann"))
     await named.disconnect()
+    await ws.apply(event("meeting.finished", meetingId=spoken.id, participants=["ann"]))
     assert await reach() == ([], [404, 404])
     assert (await ws.call("POST", "/summarize", {"meetingId": named.id}, token)).status == 404
 
