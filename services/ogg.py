@@ -5,7 +5,7 @@ import zlib
 from typing import BinaryIO
 
 _MARK = b"OggS"
-_HEADER = struct.Struct("<4s14xIIB")  # the mark, the page's number, its checksum, its segments
+_HEADER = struct.Struct("<4s2xq4xIIB")  # the mark, samples so far, number, checksum, segments
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
@@ -20,12 +20,13 @@ def first_gap(file: BinaryIO) -> int | None:
 
 
 def _first_gap(file: BinaryIO) -> int | None:
-    at, last = file.seek(0), None
-    while (number := _whole_page(file)) is not None:
+    at, last, has_sounded = file.seek(0), 0, False
+    while page := _whole_page(file):
+        number, samples = page
         # A live stream that was joined late goes from its headers to a later page.
-        if last is not None and last > 1 and number != last + 1:
+        if has_sounded and number != last + 1:
             return at
-        at, last = file.tell(), number
+        at, last, has_sounded = file.tell(), number, has_sounded or samples > 0
     file.seek(at + 1)
     read = b""
     while more := file.read(2**20):
@@ -34,14 +35,14 @@ def _first_gap(file: BinaryIO) -> int | None:
     return None
 
 
-def _whole_page(file: BinaryIO) -> int | None:
-    """Reads one, and returns its number."""
+def _whole_page(file: BinaryIO) -> tuple[int, int] | None:
+    """Reads one, and returns its number and the count of samples up to its end."""
     if len(header := file.read(_HEADER.size)) < _HEADER.size:
         return None
-    mark, number, checksum, segments = _HEADER.unpack(header)
+    mark, samples, number, checksum, segments = _HEADER.unpack(header)
     sizes = file.read(segments)
     page = header[:22] + bytes(4) + header[26:] + sizes + file.read(sum(sizes))
-    return number if mark == _MARK and _checksum(page) == checksum else None
+    return (number, samples) if mark == _MARK and _checksum(page) == checksum else None
 
 
 def _checksum(page: bytes) -> int:

@@ -28,7 +28,7 @@ def load_templates(config_path: Path | None) -> Templates:
 def _files(folder: Path) -> list[Path]:
     """With `system.md.txt`, as Notepad names it, so that it is not passed over in silence."""
     visible = sorted((folder / "prompts").glob("[!.]*"))
-    return [path for path in visible if path.suffix.lower() in (".md", ".txt")]
+    return [path for path in visible if path.name.lower().endswith((".md", ".md.txt"))]
 
 
 def _read(path: Path) -> Template:
