@@ -10,7 +10,7 @@ import pytest
 from domain.base import Address
 from services.store import aggregates
 from services.store.reader import Aggregate, Reader
-from tests.stored.answers import ask
+from tests.stored.answers import ask, looks_ahead
 from tests.stored.history import workspace
 from tests.stored.reading import EVENT_TYPES, Reading, commits_of, losses, types_in
 from tests.stored.sets import MASTER_KEY, pinned_sets
@@ -91,7 +91,7 @@ async def assert_answers_the_same(site, pinned):
     replica, lost = await site.start(MODE="api"), []  # no projector: these are the rebuild's own
     for name, recorded in pinned.read("answers").items():
         ws = workspace(site, name)
-        for each in recorded:
+        for each in [each for each in recorded if not looks_ahead(each["path"])]:
             answer = await ask(ws, each["user"], each["path"])
             lost += losses(each["answer"], answer, f"{each['path']} for {each['user']}: ")
     assert_none(lost)

@@ -1,6 +1,7 @@
-"""The questions that a set puts to the HTTP API, none of whose answers depends on the clock."""
+"""The questions that a set puts to the HTTP API, whose answers do not change as time goes on."""
 
-from urllib.parse import quote
+from datetime import UTC, datetime
+from urllib.parse import parse_qs, quote, urlsplit
 
 PLATFORM = "platform"
 
@@ -9,6 +10,12 @@ async def ask(ws, user, path):
     token = ws.token(user, *(["platform", "global"] if user == PLATFORM else []))
     answer = await ws.call("GET", f"/api/v1/{path}", token=token)
     return {"status": answer.status, "body": answer.json if answer.status == 200 else None}
+
+
+def looks_ahead(path):
+    """Only on a machine whose clock is behind the set's, where `at` would mean the present."""
+    times = parse_qs(urlsplit(path).query).get("at", ())
+    return any(datetime.fromisoformat(each) > datetime.now(UTC) for each in times)
 
 
 def questions(ws, meanings, now):
