@@ -82,6 +82,9 @@ async def measure(provider, http, size):
             await apply_all(ws, [channel(RUSSIAN * 9, **THREAD) for _ in range(size // 5)])
             for name, repeats in [("A long thread, summarised", 1), ("Later replies in it", 15)]:
                 times[name] = await timed_ms(lambda: ws.apply(mention(RUSSIAN, **THREAD)), repeats)
+            reasons = await ws.items("/api/v1/usage?groupBy=reason")
+            [calls] = [each["charges"] for each in reasons if each["key"] == "compaction"]
+            times["The calls that summarised it"] = calls
             for path in (
                 "window",
                 "charges",
