@@ -68,6 +68,14 @@ async def test_a_marker_is_in_no_answer_prompt_table_or_log_and_the_books_stand(
     await ws.apply(reading)
     await own(ws, "PATCH", {"preferences": {"word": "MARKER"}})
     assert (await at_version(ws, 1))["summary"] == "MARKER"
+
+    async def has_extracted_all():
+        """Or else the books would still be growing."""
+        calls = [call for call in site.standin.calls if is_extraction(call)]
+        is_read = any('"read"' in call.turns[-1] for call in calls)
+        return is_read and not (await ws.window())["held"]
+
+    await eventually(has_extracted_all)
     await at_version(ws, 1, "bob")
     assert "MARKER" in str(await ws.items("/api/v1/requests/reading/events"))
     assert all(["MARKER" in await everything(ws, replica) for replica in (first, other)])
