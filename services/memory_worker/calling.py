@@ -99,6 +99,7 @@ class Caller:
         while (await store.ledgers.latest(Address(workspace))).state.holds_of(request_id):
             await asyncio.sleep(LOOK_EVERY_S)
         row = await (await look_up(store, REQUESTS, head.address, request_id)).at(head)
+        store.conversations.forget(head.address)  # or a backlog would push the chats out
         return row.request if row else None
 
     async def _is_unwanted(self, user: Address, request: Request) -> bool:

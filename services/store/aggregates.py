@@ -33,7 +33,7 @@ CONVERSATION = Aggregate(
     conversation.Conversation(),
     conversation.evolve,
     ConversationEvent,
-    cached=1000,
+    cached=1500,
     tail_bytes=24 * 1024,
 )
 EMPLOYEE = Aggregate(

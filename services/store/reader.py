@@ -141,6 +141,10 @@ class Reader(Generic[S, E]):
         self._cache.put(head.address, head)
         return head
 
+    def forget(self, address: Address) -> None:
+        with suppress(KeyError):
+            self._cache.get(address, evict=True)
+
     async def save_snapshot(self, head: Head[S]) -> None:
         snapshot = _Snapshot(self._shape, head.state, head.sequence, head.number, head.hash)
         if len(data := msgspec.json.encode(snapshot)) <= commits.MAX_BYTES:
