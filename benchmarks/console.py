@@ -19,7 +19,7 @@ from services.bootstrap.servers import open_store
 from services.console.api import url
 from services.settings.environment import read_environment
 from services.store.commits import hash_of
-from services.store.reader import Head
+from services.store.heads import Head
 from tests.support.extractions import own
 from tests.support.meetings import Meeting
 from tests.support.processes import run, serving

@@ -22,8 +22,8 @@ from services.calls.settlement import Settlement
 from services.calls.transcripts import send_pending
 from services.settings.config import Config
 from services.store import inbox
+from services.store.heads import Head
 from services.store.lookups import Lookup, look_up
-from services.store.reader import Head
 from services.store.store import Store
 
 if TYPE_CHECKING:

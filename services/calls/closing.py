@@ -66,6 +66,8 @@ class Closer:
         if isinstance(ending, RequestFailed) and ending.error.code == "tokens_exhausted":
             await self._settlement.note_refusal(job.workspace, ending.request_id, ending.at)
         if question.kind in ("completion", "translation"):  # whose caller is waiting
+            if not store.conversations.cached(job.conversation).state.open:
+                store.conversations.heads.drop_tail(job.conversation)  # no later prompt reads it
             return await signals.send(store.broker, ended)
         await send_ending(store, self._templates, job.workspace, question, ending)
         await signals.send(store.broker, ended)

@@ -26,8 +26,8 @@ from domain.levels import Level, Levels
 from domain.space import SpaceSettings
 from services.contracts.internal import Job
 from services.settings.config import Registry
+from services.store.heads import Head
 from services.store.keyring import DataKey
-from services.store.reader import Head
 from services.store.store import Store
 
 CALLS_IN_A_DEADLINE = 4

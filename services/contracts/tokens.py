@@ -43,7 +43,7 @@ def read_token(secret: str, token: str) -> Caller:
     return caller
 
 
-@lru_cache(maxsize=1024)  # a platform sends the same token with every request
+@lru_cache(maxsize=4096)  # a caller sends the same token with every request
 def _verified(secret: str, token: str) -> tuple[Caller, int]:
     # `iat` is no condition of validity: checking it would refuse an issuer whose clock is ahead.
     try:

@@ -10,7 +10,7 @@ from projections.charges import position_of_charge
 from services.calls.alerts import send_alerts
 from services.contracts import inbound
 from services.event_router.intake import Intake
-from services.store.reader import Head
+from services.store.heads import Head
 
 
 async def fund(

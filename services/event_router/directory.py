@@ -10,7 +10,7 @@ from domain.employee import Employee, EmployeeEvent, IdentityChanged, Preference
 from domain.space import SettingsChanged, SpaceSettings
 from services.contracts import inbound
 from services.event_router.intake import Intake
-from services.store.reader import Head
+from services.store.heads import Head
 
 
 async def change_employee(

@@ -20,8 +20,8 @@ from services.contracts.internal import Erased
 from services.event_router.intake import Intake, followed_up
 from services.store import signals
 from services.store.commits import position_after
+from services.store.heads import Head
 from services.store.memories import memory_of
-from services.store.reader import Head
 from services.store.store import Store
 
 

@@ -15,8 +15,9 @@ from services.contracts.inbound import Inbound
 from services.contracts.internal import Origin
 from services.event_router.known_ids import KnownIds
 from services.settings.config import Config
+from services.store.heads import Head
 from services.store.keyring import DataKey
-from services.store.reader import E, Head, Reader, S
+from services.store.reader import E, Reader, S
 from services.store.repository import Repository, Written
 from services.store.store import Store
 

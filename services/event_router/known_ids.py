@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from domain.claims import Claim, claim_of, keys_of
 from projections.claims import ClaimFinder, Key
-from services.store.reader import Head, Reader
+from services.store.heads import Head
+from services.store.reader import Reader
 
 # Past this many, the reader waits for the projections instead of remembering more.
 MAX_UNPROJECTED = 20_000

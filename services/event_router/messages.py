@@ -20,7 +20,7 @@ from services.calls.opening import start_if_next
 from services.contracts import inbound
 from services.event_router.forgetting import forget_source
 from services.event_router.intake import Intake, Repeat, followed_up
-from services.store.reader import Head
+from services.store.heads import Head
 
 
 async def post(intake: Intake, event: inbound.MessagePosted) -> bool:

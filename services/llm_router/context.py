@@ -25,9 +25,9 @@ from domain.memory.facts import Fact
 from domain.memory.prompts import IN_A_CHAT, profile_within
 from domain.space import SpaceSettings
 from services.store.commits import sequence_of
+from services.store.heads import Head
 from services.store.keyring import DataKey
 from services.store.memories import memory_of
-from services.store.reader import Head
 from services.store.store import Store
 
 T = TypeVar("T")

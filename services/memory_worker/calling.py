@@ -17,9 +17,9 @@ from services.contracts.internal import Cancelled, Job
 from services.settings.config import Config
 from services.settings.memory import MemorySettings
 from services.store import signals
+from services.store.heads import Head
 from services.store.keyring import DataKey
 from services.store.lookups import look_up
-from services.store.reader import Head
 from services.store.store import Store
 
 LOOK_EVERY_S = 0.1
@@ -99,7 +99,7 @@ class Caller:
         while (await store.ledgers.latest(Address(workspace))).state.holds_of(request_id):
             await asyncio.sleep(LOOK_EVERY_S)
         row = await (await look_up(store, REQUESTS, head.address, request_id)).at(head)
-        store.conversations.forget(head.address)  # or a backlog would push the chats out
+        store.conversations.heads.drop_tail(head.address)  # or a backlog would push out the chats'
         return row.request if row else None
 
     async def _is_unwanted(self, user: Address, request: Request) -> bool:

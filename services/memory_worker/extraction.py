@@ -29,8 +29,8 @@ from services.settings.config import Config
 from services.settings.memory import MemorySettings
 from services.store import inbox, outbox
 from services.store.broker import digest
+from services.store.heads import Head
 from services.store.memories import memory_of, sealed_with_changes
-from services.store.reader import Head
 from services.store.store import Store
 
 MAX_MESSAGES = 100  # that one extraction reads

@@ -33,8 +33,9 @@ CONVERSATION = Aggregate(
     conversation.Conversation(),
     conversation.evolve,
     ConversationEvent,
-    cached=1500,
+    cached=10_000,
     tail_bytes=24 * 1024,
+    all_tails_bytes=24 * 1024 * 1024,
 )
 EMPLOYEE = Aggregate(
     "LOG",

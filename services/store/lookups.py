@@ -7,7 +7,7 @@ from domain.base import Address
 from domain.conversation.state import Conversation
 from projections.rows import Row
 from projections.table import Table
-from services.store.reader import Head
+from services.store.heads import Head
 from services.store.store import Store
 
 

@@ -14,8 +14,8 @@ from services.contracts.internal import ProfileChanged
 from services.store import signals
 from services.store.aggregates import PROFILE
 from services.store.broker import Broker
+from services.store.heads import Head
 from services.store.keyring import DataKey, Keyring
-from services.store.reader import Head
 from services.store.repository import Repository, Written
 
 TRUSTED_S = 5  # how long a lost signal can leave a prompt with an old profile

@@ -11,7 +11,6 @@ from time import monotonic
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from eventsourcing.application import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -20,6 +19,7 @@ from domain.errors import Unavailable
 from services.store import commits
 from services.store.broker import Broker, StoredMessage
 from services.store.following import follow
+from services.store.heads import Head, Heads
 
 MOST_ONE_BY_ONE = 200  # commits; for more, a consumer is worth its making
 SHORT_SEARCH = 5000  # messages of a stream: about one of the server's files
@@ -39,25 +39,13 @@ class Aggregate(Generic[S, E]):
     events: Any  # the union that E stands for
     cached: int  # how many are kept in memory
     tail_bytes: int = 2048  # of each one's latest commits
+    all_tails_bytes: int = 1024 * 1024
     snapshot_every: int = 16  # commits
 
 
 class Stored(Struct, frozen=True):
     sequence: int
     events: list[Recorded[Event]]
-
-
-class Head(Struct, Generic[S], frozen=True):
-    """An aggregate as of its commit at `sequence`."""
-
-    address: Address
-    state: S
-    sequence: int = 0
-    number: int = 0
-    hash: str | None = None
-    tail: tuple[StoredMessage, ...] = ()  # left encoded, so that `tail_bytes` bounds its memory
-    before_tail: int = 0  # the sequence of the last commit that is not in it
-    confirmed_at: float = -inf  # when, on the monotonic clock, it was last known to be the latest
 
 
 class _Snapshot(Struct, Generic[S], frozen=True):
@@ -72,7 +60,7 @@ class Reader(Generic[S, E]):
     def __init__(self, broker: Broker, aggregate: Aggregate[S, E]) -> None:
         self.broker = broker
         self.aggregate = aggregate
-        self._cache: LRUCache[Address, Head[S]] = LRUCache(aggregate.cached)
+        self.heads: Heads[S] = Heads(aggregate.cached, aggregate.all_tails_bytes)
         self._replaying = asyncio.Lock()
         self._commits = commits.decoder_of(aggregate.events)
         state_type: Any = type(aggregate.initial)
@@ -82,10 +70,7 @@ class Reader(Generic[S, E]):
 
     def cached(self, address: Address) -> Head[S]:
         """What is known without asking. An aggregate that is not cached is merely far behind."""
-        try:
-            return self._cache.get(address)
-        except KeyError:
-            return Head(address, self.aggregate.initial)
+        return self.heads.get(address) or Head(address, self.aggregate.initial)
 
     async def at_least(self, address: Address, sequence: int) -> Head[S]:
         head = self.cached(address)
@@ -127,23 +112,19 @@ class Reader(Generic[S, E]):
 
     def advance(self, head: Head[S], message: StoredMessage, state: S) -> Head[S]:
         tail, before_tail = [*head.tail, message], head.before_tail
-        excess = sum([len(each.data) for each in tail]) - self.aggregate.tail_bytes
-        while excess > 0:
+        size = head.tail_bytes + len(message.data)
+        while size > self.aggregate.tail_bytes:
             dropped = tail.pop(0)
-            excess, before_tail = excess - len(dropped.data), dropped.seq
-        number, digest = head.number + 1, commits.hash_of(message.data)
-        return Head(head.address, state, message.seq, number, digest, tuple(tail), before_tail)
+            size, before_tail = size - len(dropped.data), dropped.seq
+        place = message.seq, head.number + 1, commits.hash_of(message.data)
+        return Head(head.address, state, *place, tuple(tail), size, before_tail)
 
     def remember(self, head: Head[S]) -> Head[S]:
         known = self.cached(head.address)
         if known.sequence > head.sequence:
             head = replace(known, confirmed_at=max(known.confirmed_at, head.confirmed_at))
-        self._cache.put(head.address, head)
+        self.heads.put(head)
         return head
-
-    def forget(self, address: Address) -> None:
-        with suppress(KeyError):
-            self._cache.get(address, evict=True)
 
     async def save_snapshot(self, head: Head[S]) -> None:
         snapshot = _Snapshot(self._shape, head.state, head.sequence, head.number, head.hash)

@@ -16,7 +16,8 @@ from domain.base import Address
 from domain.errors import Refusal, Unavailable
 from services.store import commits
 from services.store.broker import Broker, Conflict, StoredMessage
-from services.store.reader import Aggregate, E, Head, Reader, S
+from services.store.heads import Head
+from services.store.reader import Aggregate, E, Reader, S
 from services.telemetry import pause_after, report
 
 

@@ -20,8 +20,8 @@ from services.api.session import HttpRequest, Session, UserInPath, read_body
 from services.contracts.decoding import decode_json
 from services.contracts.profiles import EmployeeProfile, ProfilePatch
 from services.providers.morphology import lemmas
+from services.store.heads import Head
 from services.store.memories import memory_of, sealed_with_changes
-from services.store.reader import Head
 
 MAX_BODY_BYTES = 1024 * 1024
 
