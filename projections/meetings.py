@@ -69,8 +69,9 @@ async def spoken_bytes(database: Database, meeting: Address) -> int:
     return int((await database.fetch(sql, params))[0][0])
 
 
-async def due_meetings(database: Database, now: datetime, limit: int) -> list[Address]:
+async def due_meetings(database: Database, by: datetime, limit: int) -> dict[Address, datetime]:
     """By chance, so that one which keeps failing holds up no other."""
-    sql = f"""SELECT workspace, key FROM {database.schema}.meetings
-        WHERE due_at <= %(now)s ORDER BY random() LIMIT {limit}"""
-    return [Address(ws, unescape(key)) for ws, key in await database.fetch(sql, {"now": now})]
+    sql = f"""SELECT workspace, key, due_at FROM {database.schema}.meetings
+        WHERE due_at <= %(by)s ORDER BY random() LIMIT {limit}"""
+    found = await database.fetch(sql, {"by": by})
+    return {Address(workspace, unescape(key)): due_at for workspace, key, due_at in found}

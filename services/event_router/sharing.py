@@ -75,6 +75,8 @@ class Share:
         failures = 0
         while True:
             await asyncio.sleep(HEARTBEAT_S)
+            if not (self._others or failures):  # there is nobody to leave its share to
+                continue
             try:
                 async with asyncio.timeout(PROBE_PATIENCE_S):
                     await self._probe()

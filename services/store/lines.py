@@ -23,6 +23,7 @@ CONSUMER_NOT_FOUND = 10014
 MOMENT_S = 0.5
 LOOK_EVERY_S = 0.025  # while jobs are waiting for room
 TRUSTED_S = 1
+IDLE_LOOK_EVERY_S = 4  # in case a signal was lost
 MOST_AT_ONCE = 256
 
 
@@ -86,7 +87,7 @@ class Queue:
             await asyncio.gather(*(self._admit(*share) for share in shares.items()))
             if not self.lines:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(TRUSTED_S):
+                    async with asyncio.timeout(IDLE_LOOK_EVERY_S):
                         await news.wait()
             elif not shares:
                 await asyncio.sleep(LOOK_EVERY_S)

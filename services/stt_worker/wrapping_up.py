@@ -4,7 +4,7 @@ Every step is safe to repeat, so any number of replicas may do this at once.
 """
 
 import asyncio
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -21,17 +21,25 @@ from services.store.lookups import look_up
 from services.store.store import Store
 from services.telemetry import keep_running, log
 
-POLL_S = 0.5
+LOOK_AHEAD = timedelta(seconds=2)  # less than a meeting's quiet, so its summary is seldom late
 MEETINGS_AT_ONCE = 100
 
 
 async def wrap_up_meetings(store: Store, llm: Registry) -> None:
     async def wrap_up_those_due() -> None:
-        await asyncio.sleep(POLL_S)
-        for meeting in await due_meetings(store.database, datetime.now(UTC), MEETINGS_AT_ONCE):
+        now = datetime.now(UTC)
+        due = await due_meetings(store.database, now + LOOK_AHEAD, MEETINGS_AT_ONCE)
+        for meeting in sorted(due, key=lambda each: max(due[each], now)):
+            await _sleep_until(due[meeting])
             await _wrap_up(store, llm, meeting)
+        await _sleep_until(now + LOOK_AHEAD)
 
     await keep_running("Wrapping up meetings", wrap_up_those_due)
+
+
+async def _sleep_until(moment: datetime) -> None:
+    while (wait := moment - datetime.now(UTC)) > timedelta():
+        await asyncio.sleep(wait.total_seconds())
 
 
 async def _wrap_up(store: Store, llm: Registry, meeting: Address) -> None:
