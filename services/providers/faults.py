@@ -52,6 +52,7 @@ def refusal(
     is_hopeless = fault == "passing" and headers.get("X-Should-Retry") == "false"
     wait = _WAIT.search(said) if meant_status == 429 else None
     hint = _NOT_FOUND_HINT if meant_status == 404 and fault == "final" else ""
+    hint += " The input is too long for the model." if fault == "too_long" else ""
     return ProviderError(
         f"The provider answered {'with an error' if status == 200 else status}{detail}.{hint}",
         "final" if is_hopeless or any(map(_NO_QUOTA.fullmatch, labels)) else fault,

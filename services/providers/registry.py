@@ -8,6 +8,7 @@ from nats.aio.client import Client
 
 from services.contracts.internal import RegistryName
 from services.providers.base import Provider
+from services.providers.compatible import CompatibleProvider, may_be_ollama
 from services.providers.mock import MockProvider
 from services.providers.openai.provider import OpenAIProvider
 from services.providers.openai.transcriber import OpenAITranscriber
@@ -26,6 +27,8 @@ async def open_providers(
             match config.provider:
                 case "openai" if registry == "asr":
                     return OpenAITranscriber(config, session)
+                case "openai" if may_be_ollama(config):
+                    return CompatibleProvider(config, session)
                 case "openai":
                     return OpenAIProvider(config, session)
                 case "gigachat":

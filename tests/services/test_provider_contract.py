@@ -17,13 +17,15 @@ from tests.support.workspace import unique
 
 STREAMED = ["openai", "gigachat", "worker"]
 REMOTE = [*STREAMED, "openai, unstreamed", "gigachat, unstreamed"]
+OLLAMA = ["ollama", "ollama, unstreamed"]  # it has no filter, no total and no error as a finish
 WEATHER = ToolSpec(
     "weather", "Tells the weather.", {"type": "object", "properties": {"city": {"type": "string"}}}
 )
 
-streamed = pytest.mark.parametrize("kind", STREAMED)
-remote = pytest.mark.parametrize("kind", REMOTE)
-every = pytest.mark.parametrize("kind", [*REMOTE, "mock"])
+streamed = pytest.mark.parametrize("kind", [*STREAMED, "ollama"])
+remote = pytest.mark.parametrize("kind", [*REMOTE, *OLLAMA])
+every = pytest.mark.parametrize("kind", [*REMOTE, *OLLAMA, "mock"])
+openai_like = pytest.mark.parametrize("kind", REMOTE)
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +40,8 @@ async def adapters(tmp_path_factory):
             "openai, unstreamed": entry(openai_at(standin), streaming=False),
             "gigachat": entry(standin.gigachat.provider),
             "gigachat, unstreamed": entry(standin.gigachat.provider, streaming=False),
+            "ollama": entry(standin.ollama.provider),
+            "ollama, unstreamed": entry(standin.ollama.provider, streaming=False),
             "worker": entry({"provider": "worker"}),
             "mock": entry({"provider": "mock"}),
         }
@@ -63,7 +67,7 @@ async def test_an_answer_cut_by_the_limit_says_so(adapter):
     assert (result.error, result.text, result.finish) == (None, "This is the", "length")
 
 
-@remote
+@openai_like
 async def test_one_call_carries_the_prompt(adapter, kind):
     turns = [Turn("system", "Be brief."), "Hi", Turn("assistant", "Hello"), question := unique("q")]
     await adapter.ask(*turns, max_output_tokens=77, options=Options(temperature=0.25))
@@ -74,7 +78,7 @@ async def test_one_call_carries_the_prompt(adapter, kind):
     assert body.get("stream", False) == (kind in STREAMED)
 
 
-@remote
+@openai_like
 @pytest.mark.parametrize(("total", "completion"), [(47, 12), (109, 74)])
 async def test_usage_is_the_providers_own(adapter, total, completion):
     usage = {"prompt_tokens": 35, "completion_tokens": 12, "total_tokens": total}
@@ -108,7 +112,7 @@ async def test_a_tool_is_called_and_its_result_goes_back(adapter):
     assert second.results == ['{"degrees":3}']
 
 
-@remote
+@openai_like
 async def test_a_filtered_answer_says_so(adapter):
     result = await adapter.given(Streamed("Not that.", finish="content_filter"))
     assert (result.error, result.text, result.finish) == (None, "Not that.", "filtered")
@@ -137,6 +141,7 @@ async def test_a_refusal_is_a_fault_in_our_words_after_one_call(adapter, status,
     adapter.standin.script(question, error(status, message=f"{words} {question}"))
     result = await adapter.ask(question)
     assert result.fault == fault
+    assert ("too long" in str(result.error)) == (fault == "too_long")
     assert question not in "".join(traceback.format_exception(result.error))
     assert len(adapter.standin.calls_for(question)) == 1
 
@@ -153,13 +158,13 @@ async def test_retry_after_is_passed_on(adapter):
     assert (await adapter.given(error(429, {"Retry-After": "7"}))).error.retry_after_s == 7
 
 
-@pytest.mark.parametrize("kind", ["openai", "openai, unstreamed", "worker"])
+@pytest.mark.parametrize("kind", ["openai", "openai, unstreamed", "worker", "ollama"])
 async def test_a_server_that_takes_no_tools_is_told_apart(adapter):
     refusal = error(400, message="library/gemma:2b does not support tools")
     assert (await adapter.given(refusal, tools=(WEATHER,))).fault == "no_tools"
 
 
-@remote
+@openai_like
 async def test_an_answer_that_ends_in_an_error_gives_its_text_first(adapter):
     result = await adapter.given(Streamed("Half", finish="error"))
     assert (result.text, result.fault) == ("Half", "passing")
@@ -168,7 +173,7 @@ async def test_an_answer_that_ends_in_an_error_gives_its_text_first(adapter):
 @remote
 async def test_a_dropped_connection_is_a_passing_fault(adapter, kind):
     result = await adapter.given(Streamed("Half", end=False))
-    assert (result.text, result.fault) == ("Half" if kind in STREAMED else "", "passing")
+    assert (result.text, result.fault) == ("" if "unstreamed" in kind else "Half", "passing")
 
 
 @streamed

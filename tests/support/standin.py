@@ -1,4 +1,4 @@
-"""A stand-in for a provider, OpenAI-compatible or GigaChat, which keeps its own tally of tokens."""
+"""A stand-in for a provider, OpenAI-compatible, Ollama or GigaChat, which tallies its tokens."""
 
 import asyncio
 import socket
@@ -6,11 +6,13 @@ import time
 from collections import defaultdict, deque
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from aiohttp import web
 
 from tests.support.answers import TALLY, Gate, Streamed, calling, completion, error, recording
 from tests.support.gigachat_wire import GigaChatWire
+from tests.support.ollama_wire import OllamaWire
 from tests.support.openai_wire import OpenAIWire
 from tests.support.speech import Ear
 
@@ -43,6 +45,11 @@ class Call:
         asked = self._contents("user") or [""]
         return (asked[-1].splitlines() or [""])[-1]
 
+    @property
+    def prompt_tokens(self):
+        texts = [each.get("content") or "" for each in self.body["messages"]]
+        return sum(len(text.encode()) // 4 + 4 for text in texts)
+
     def _contents(self, *roles):
         messages = self.body["messages"]
         return [each.get("content") or "" for each in messages if each["role"] in roles]
@@ -50,10 +57,10 @@ class Call:
     def count(self, usage):
         """Records the usage that the answer reports."""
         if usage is TALLY:
-            texts = [each.get("content") or "" for each in self.body["messages"]]
-            limit = self.body.get("max_tokens") or self.body["max_completion_tokens"]
-            prompt = sum(len(text.encode()) // 4 + 4 for text in texts)
-            usage = {"prompt_tokens": prompt, "completion_tokens": min(150, limit)}
+            body = self.body
+            limit = body.get("max_tokens") or body.get("max_completion_tokens")
+            completion = min(150, limit or body["options"]["num_predict"])
+            usage = {"prompt_tokens": self.prompt_tokens, "completion_tokens": completion}
         counts = ((usage or {}).get(name) for name in ("prompt_tokens", "completion_tokens"))
         self.tokens = sum(count for count in counts if isinstance(count, int))
         return usage
@@ -65,6 +72,7 @@ class StandIn:
     def __init__(self):
         self.url = None
         self.gigachat = GigaChatWire()
+        self.ollama = OllamaWire()
         self.ear = Ear()
         self.calls = []
         self.delay_s = 0
@@ -88,11 +96,11 @@ class StandIn:
     async def _as_openai(self, request):
         return await self._answer(request, await _call_of(request), OpenAIWire())
 
-    async def _as_gigachat(self, request):
+    async def _as_strict(self, wire, request):
         call = await _call_of(request)
-        if (objection := self.gigachat.objection(call)) is not None:
+        if (objection := wire.objection(call)) is not None:
             return objection
-        return await self._answer(request, call, self.gigachat)
+        return await self._answer(request, call, wire)
 
     async def _answer(self, request, call, wire):
         self.calls.append(call)
@@ -153,7 +161,11 @@ async def serve_standin(tls=None):
     standin, app = StandIn(), web.Application(client_max_size=2**25)
     app.router.add_post("/v1/chat/completions", standin._as_openai)
     app.router.add_post("/v1/audio/transcriptions", standin.ear.answer)
-    app.router.add_post("/gigachat/v1/chat/completions", standin._as_gigachat)
+    app.router.add_post(
+        "/gigachat/v1/chat/completions", partial(standin._as_strict, standin.gigachat)
+    )
+    app.router.add_get("/ollama/", standin.ollama.greet)
+    app.router.add_post("/ollama/api/chat", partial(standin._as_strict, standin.ollama))
     app.router.add_post("/gigachat/oauth", standin.gigachat.sign_in)
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
@@ -161,6 +173,7 @@ async def serve_standin(tls=None):
     await web.SockSite(runner, listener, ssl_context=tls).start()
     origin = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
     standin.url, standin.gigachat.url = f"{origin}/v1", f"{origin}/gigachat"
+    standin.ollama.url = f"{origin}/ollama"
     try:
         yield standin
     finally:

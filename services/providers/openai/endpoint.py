@@ -23,9 +23,16 @@ class Endpoint:
         api_key = config.endpoint_config.api_key
         self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
 
+    async def get(self) -> aiohttp.ClientResponse:
+        return await self._request("GET", None)
+
     async def post(self, body: aiohttp.BytesPayload | aiohttp.FormData) -> aiohttp.ClientResponse:
+        return await self._request("POST", body)
+
+    async def _request(self, method: str, body: object) -> aiohttp.ClientResponse:
         try:
-            return await self._session.post(
+            return await self._session.request(
+                method,
                 self._url,
                 data=body,
                 headers=self._headers,

@@ -25,7 +25,7 @@ def request_body(served: ServedModel, prompt: Prompt) -> bytes:
     if capabilities.streaming:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     if prompt.tools:
-        body["tools"] = [_tool(tool) for tool in prompt.tools]
+        body["tools"] = [tool_definition(tool) for tool in prompt.tools]
     if options := prompt.options.given():
         left_out = capabilities.ignored("openai", prompt.options)
         if not prompt.tools:
@@ -68,7 +68,7 @@ def _call(call: ToolCall) -> dict[str, Any]:
     return fields
 
 
-def _tool(tool: ToolSpec) -> dict[str, Any]:
+def tool_definition(tool: ToolSpec) -> dict[str, Any]:
     function: dict[str, Any] = {
         "name": tool.name,
         "description": tool.description,
