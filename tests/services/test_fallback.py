@@ -54,6 +54,10 @@ async def test_the_next_provider_answers_is_kept_and_is_the_one_charged(site):
     assert payees(await ws.charges()) == [("spare", "spare", None)] * 2 + [("main", "main", None)]
     assert (await ws.window())["used"] == sum(call.tokens for call in site.standin.calls)
 
+    site.standin.script("third", error(400, message="main does not support tools"))
+    await ws.apply(direct("third"))
+    assert site.standin.last("third").body["functions"], "what one model lacks, the next is given"
+
 
 async def test_when_every_provider_has_failed_so_does_the_request(site):
     ws = await start(site, main=openai_at(site.standin), spare=openai_at(site.standin))

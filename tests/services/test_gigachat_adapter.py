@@ -109,6 +109,22 @@ async def test_a_temperature_of_zero_is_sent_as_one_that_means_the_same(adapter,
     assert standin.last("Hi").body["temperature"] < 0.001
 
 
+async def test_progress_notes_are_no_answer_and_cached_tokens_are_kept_apart(adapter):
+    note = {"role": "function_in_progress", "content": "00:05 left"}
+    usage = {"prompt_tokens": 5, "completion_tokens": 2, "precached_prompt_tokens": 30}
+    result = await adapter.given(Streamed(note, "Yes.", usage=usage))
+    assert (result.text, result.tokens, result.usage.cached_tokens) == ("Yes.", (5, 2), 30)
+
+
+async def test_a_response_format_is_put_into_its_form(standin):
+    wanted = {"schema": {"type": "object"}, "strict": True}
+    options = Options(response_format={"type": "json_schema", "json_schema": wanted})
+    provider = entry(standin.gigachat.provider, parameters=["response_format"])
+    async with open_adapter(provider) as adapter:
+        await adapter.ask("Hi", options=options)
+    assert standin.last("Hi").body["response_format"] == {"type": "json_schema"} | wanted
+
+
 async def test_the_state_stays_with_a_call_whenever_it_comes(adapter):
     assert [call.state for call in (await adapter.given(calling(("find", {})))).calls] == [STATE_ID]
     early = Streamed({"function_call": {"name": "find", "arguments": {}}}, finish="tool_calls")

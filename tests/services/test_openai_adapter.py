@@ -14,6 +14,7 @@ from domain.dialogue.turns import Options, Speech, ToolCall, ToolSpec, Turn
 from services.providers.openai.framing import MAX_DOCUMENT_BYTES, Framing
 from tests.support.adapters import entry, fold, open_adapter, openai_at
 from tests.support.openai_wire import DONE, chunk, sse
+from tests.support.processes import free_port
 from tests.support.standin import Gate, Streamed, completion, error, serve_standin
 from tests.support.workspace import unique
 
@@ -130,9 +131,32 @@ async def test_gemini_gets_a_signature_with_the_first_call_of_each_turn(adapter)
 async def test_the_language_of_speech_goes_in_the_field_that_is_read(adapter, model, field):
     data = adapter.standin.ear.say("Привет")
     async with open_adapter(entry(openai_at(adapter.standin), model), registry="asr") as ear:
-        result = await ear.ask(speech=Speech(data, "wav", Decimal(1), "ru-RU"))
+        result = await ear.ask(speech=Speech(data, "wav", Decimal(1), "RU-ru"))
     [call] = adapter.standin.ear.calls_for(data)
     assert (result.text, call.fields) == ("Привет", {"model": model, field: "ru", "name": "a.wav"})
+
+
+@pytest.mark.parametrize(
+    ("status", "fields", "fault"),
+    [(413, {}, "final"), (200, {"text": "", "error": "no"}, "passing"), (200, {}, "passing")],
+)
+async def test_a_failed_transcription_is_not_taken_for_silence(adapter, status, fields, fault):
+    data = adapter.standin.ear.say("Привет", web.json_response(fields, status=status))
+    async with open_adapter(entry(openai_at(adapter.standin)), registry="asr") as ear:
+        assert (await ear.ask(speech=Speech(data, "wav", Decimal(1), None))).fault == fault
+
+
+async def test_a_redirect_does_not_take_the_prompt_elsewhere(adapter):
+    moved = web.Response(status=307, headers={"Location": "/v1/chat/completions"})
+    assert (await adapter.given(moved)).fault == "final"
+
+
+async def test_the_proxy_variables_are_honoured(adapter, monkeypatch):
+    monkeypatch.setenv("http_proxy", adapter.standin.url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "")
+    down = entry({"provider": "openai", "endpoint": f"http://127.0.0.1:{free_port()}/v1"})
+    async with open_adapter(down) as proxied:
+        assert (await proxied.ask("Hi")).text == "Re: Hi"
 
 
 async def test_the_chunks_of_one_read_make_one_delta(adapter):

@@ -5,6 +5,7 @@ import yaml
 
 from domain.dialogue.turns import Options
 from domain.errors import SetupError
+from services.settings.config import LevelConfig, Registry
 from services.settings.environment import read_environment
 from services.settings.loading import load_config
 from tests.support.adapters import entry
@@ -82,3 +83,10 @@ def test_the_documented_example_loads(tmp_path):
     (path := tmp_path / "letopis.yaml").write_text(page.split("```yaml")[1].partition("```")[0])
     config = load_config(path, {"OPENAI_API_KEY": "k", "GIGACHAT_CREDENTIALS": "a2V5"})
     assert [each.provider for each in config.llm.providers] == ["openai", "gigachat", "worker"]
+
+
+def test_a_prompt_made_for_a_level_fits_each_of_its_models(load):
+    sizes = [(9000, 100), (1000, 900)]
+    providers = [load(entry(MOCK, maxContextTokens=a, maxOutputTokens=b)) for a, b in sizes]
+    least = Registry({"low": LevelConfig()}, providers).least_capabilities("low")
+    assert (least.max_context_tokens, least.max_output_tokens) == (1000, 100)

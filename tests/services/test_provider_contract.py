@@ -130,6 +130,7 @@ async def test_a_filtered_answer_says_so(adapter):
         (403, "", "final"),
         (404, "", "final"),
         (408, "", "passing"),
+        (409, "", "passing"),
         (429, "", "passing"),
         (500, "", "passing"),
         (503, "", "passing"),

@@ -6,6 +6,7 @@ from aiohttp import web
 from domain.dialogue.turns import Options, ToolCall, Turn
 from services.providers import compatible
 from services.providers.openai.endpoint import Endpoint
+from services.settings.config import ProviderConfig
 from tests.support.adapters import entry, open_adapter, openai_at
 from tests.support.meetings import ended
 from tests.support.standin import Streamed, calling, serve_standin
@@ -83,3 +84,13 @@ async def test_another_server_is_asked_what_it_is_only_once(monkeypatch, timeout
     async with serve_standin() as standin, open_adapter(entry(openai_at(standin))) as other:
         assert [(await other.ask("q")).text for _ in range(3)] == ["Re: q"] * 3
     assert len(asked) == 1
+
+
+@pytest.mark.parametrize("endpoint", [None, "https://api.openai.com/v1/", "https://a.example/chat"])
+def test_a_server_that_cannot_be_ollama_is_not_asked(endpoint):
+    assert not compatible.may_be_ollama(ProviderConfig("id", "openai", {}, endpoint=endpoint))
+
+
+async def test_an_error_in_mid_answer_is_a_fault_though_an_end_follows(adapter):
+    result = await adapter.given(Streamed("Half", b'{"error": "the runner has stopped"}\n'))
+    assert (result.text, result.fault) == ("Half", "passing")

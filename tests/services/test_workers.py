@@ -5,12 +5,14 @@ import json
 import signal
 import socket
 from contextlib import AsyncExitStack
+from decimal import Decimal
 
 import msgspec
 import pytest
 
 from domain.dialogue.draft import Delta
-from domain.dialogue.turns import ToolSpec
+from domain.dialogue.turns import Speech, ToolSpec
+from domain.ledger.usage import Usage
 from services.local_servers.nats import private_nats
 from services.providers.worker import wire
 from services.store.connecting import connect
@@ -124,6 +126,19 @@ async def test_a_missing_or_unreadable_frame_is_never_passed_over(fleet, second)
     await fleet.nats.subscribe(wire.model_subject("small"), cb=answer)
     result = await fleet.router.ask("Hi")
     assert (result.text, result.fault) == ("One", "lost")
+
+
+async def test_a_worker_is_not_trusted_with_counts_or_with_where_we_publish(fleet):
+    async def answer(message):
+        for frame in (wire.Output(0, Delta("One", usage=Usage(-5, 1))), wire.End(1)):
+            await fleet.nats.publish(message.reply, msgspec.json.encode(frame), reply="elsewhere")
+
+    elsewhere = await fleet.nats.subscribe("elsewhere")
+    await fleet.nats.subscribe(wire.model_subject("small", "asr"), cb=answer)
+    result = await fleet.router.ask(speech=Speech(b"", "wav", Decimal(1), None))
+    assert (result.error, result.text, result.usage) == (None, "One", None)
+    await fleet.nats.publish("elsewhere", b"the first")
+    assert (await elsewhere.next_msg(30)).data == b"the first"
 
 
 async def test_a_call_and_an_answer_of_any_size_arrive(fleet):
