@@ -5,8 +5,13 @@ import signal
 from contextlib import AsyncExitStack
 
 import pytest
+from msgspec.structs import replace
 
-from tests.support.adapters import entry, openai_at, running_worker
+from services.calls.failures import failed
+from services.providers.base import ProviderError
+from tests.domain.asking import FIRST, Asking
+from tests.domain.books import START, Books
+from tests.support.adapters import entry, openai_at, prompt_of, running_worker
 from tests.support.meetings import Meeting
 from tests.support.processes import eventually
 from tests.support.standin import Gate, Streamed, calling, error, recording
@@ -124,6 +129,16 @@ async def test_a_worker_refuses_what_its_model_would_ignore(site):
     async with running_worker(site.folder, site.variables["NATS_URL"], local):
         answer = await ws.call("POST", "/v1/chat/completions", body)
     assert (answer.refusal, site.standin.calls) == ((400, "invalid_request"), [])
+
+
+@pytest.mark.parametrize(("fault", "attempts"), [("passing", 4), ("lost", 8)])
+def test_a_lost_worker_is_waited_for_longer_than_a_failing_provider(fault, attempts):
+    asking, call = Asking(), replace(Books().hold(1, 1).call, provider_id=FIRST.provider_id)
+    for _ in range(attempts):
+        failure = failed(START, asking.request, call, prompt_of("q"), ProviderError("no", fault))
+        asking.events.append(failure)
+    retried = [each.retry_at is not None for each in asking.events[1:]]
+    assert retried == [True] * (attempts - 1) + [False]
 
 
 async def test_with_no_worker_the_fallback_answers(site):
