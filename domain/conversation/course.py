@@ -22,6 +22,7 @@ MAX_CONTINUATIONS = 3
 MAX_COMPACTIONS = 16
 MAX_COMPACTION_TOKENS = 200_000
 MAX_LOST_CALLS = 8
+MAX_HALVINGS = 7  # from the default context to a thousand tokens
 
 _NewAttempt = CallFailed | CallAbandoned | TextRetracted
 
@@ -51,8 +52,13 @@ def next_attempt(request: Request) -> Attempt | None:
 
 
 def failures_in_a_row(request: Request, provider_id: str) -> int:
-    recent = _recent_failures(request)
-    return sum(failure.model.provider_id == provider_id for failure in recent)
+    repeats = [each for each in _recent_failures(request) if each.context_tokens is None]
+    return sum(failure.model.provider_id == provider_id for failure in repeats)
+
+
+def may_halve(request: Request, model: ModelRef) -> bool:
+    halved = [each.model for each in request.all(CallFailed) if each.context_tokens is not None]
+    return halved.count(model) < MAX_HALVINGS
 
 
 def may_replace_lost_call(request: Request, *, is_irrevocable: bool) -> bool:

@@ -29,7 +29,7 @@ def failed(
     prompt: Prompt,
     error: ProviderError,
 ) -> CallFailed:
-    question, fault = request.question, error.fault
+    question, fault, model = request.question, error.fault, ModelRef(call.provider_id, call.model)
 
     def outcome(code: Code, retry_at: datetime | None = None) -> CallFailed:
         half = (prompt.tokens + prompt.max_output_tokens) // 2
@@ -37,7 +37,7 @@ def failed(
             at=now,
             request_id=question.request_id,
             call_id=call.id,
-            model=ModelRef(call.provider_id, call.model),
+            model=model,
             reason=call.reason,
             error=Failure(code, str(error)),
             retry_at=retry_at,
@@ -51,7 +51,9 @@ def failed(
         return outcome(_CALLERS_FAULTS[fault])
     if fault == "no_tools" and prompt.tools:
         return outcome("provider_failed", now)
-    if fault not in ("passing", "too_long", "lost"):
+    if fault == "too_long":  # a shorter prompt is no repeat, and needs no pause
+        return outcome("provider_failed", now if course.may_halve(request, model) else None)
+    if fault not in ("passing", "lost"):
         return outcome("provider_failed")
     failures = course.failures_in_a_row(request, call.provider_id) + 1
     failures += len(request.all(AnswerUnreadable))

@@ -96,9 +96,12 @@ class Asking:
             self.events.append(ToolAnswered(START, "a", call.tool_call_id, True, *sealed))
         return self
 
-    def fails(self, model, retry_in_s=None, reason="chat"):
+    def fails(self, model, retry_in_s=None, reason="chat", halved_to=None):
         retry_at = retry_in_s and START + timedelta(seconds=retry_in_s)
-        self.events.append(CallFailed(START, "a", next(self._ids), model, reason, BROKEN, retry_at))
+        failure = CallFailed(
+            START, "a", next(self._ids), model, reason, BROKEN, retry_at, halved_to
+        )
+        self.events.append(failure)
         return self
 
     def gives_up(self):

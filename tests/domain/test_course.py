@@ -99,6 +99,16 @@ def test_a_failure_passes_to_the_fallback_at_once_and_then_to_whichever_is_free_
     assert course.next_attempt(asking.fails(FIRST).request) is None
 
 
+def test_halving_a_prompt_uses_up_no_repeats_and_has_a_limit_of_its_own():
+    asking = Asking()
+    for _ in range(course.MAX_HALVINGS):
+        assert course.may_halve(asking.request, FIRST)
+        asking.fails(FIRST, retry_in_s=1, halved_to=1000)
+    assert not course.may_halve(asking.request, FIRST)
+    assert course.may_halve(asking.request, SECOND)
+    assert course.failures_in_a_row(asking.request, FIRST.provider_id) == 0
+
+
 def test_the_model_that_answered_is_kept_and_no_other_gets_its_state():
     asking = Asking().fails(FIRST).answers("", "look", model=SECOND)
     assert course.next_attempt(asking.request) == (SECOND, None)

@@ -6,10 +6,12 @@ import pytest
 import tiktoken
 from aiohttp import web
 
+from domain.retries import MAX_ATTEMPTS
 from services.providers.tokenizer import Tokenizer
 from tests.support.standin import completion, error
 from tests.support.workspace import channel, direct, mention, unique
 
+TOO_LONG = "This model's maximum context length is 2048 tokens."
 FAILED_ATTEMPT = ["ledger.hold_opened", "request.call_failed", "ledger.hold_released"]
 
 
@@ -129,11 +131,21 @@ async def test_output_spent_on_no_text_is_charged_and_not_repeated(ws, standin):
 async def test_a_prompt_that_the_model_finds_too_long_is_sent_again_shorter(ws, standin):
     await ws.apply(*(channel("word " * 40) for _ in range(50)))
     text = unique("q")
-    too_long = error(400, message="This model's maximum context length is 2048 tokens.")
+    too_long = error(400, message=TOO_LONG)
     standin.script(json.dumps({"from": "ann", "text": text}, separators=(",", ":")), too_long)
     await ws.apply(mention(text))
     first, second = (len(call.turns[0]) for call in standin.calls_for(text))
     assert second < first / 2
+
+
+async def test_halving_goes_on_past_the_limit_of_repeats(ws, standin):
+    await ws.apply(*(channel("word " * 400) for _ in range(60)))
+    text = unique("q")
+    asked = json.dumps({"from": "ann", "text": text}, separators=(",", ":"))
+    standin.script(asked, *(error(400, message=TOO_LONG) for _ in range(MAX_ATTEMPTS)))
+    await ws.apply(mention(text))
+    assert len(standin.calls_for(text)) == MAX_ATTEMPTS + 1
+    assert [each["type"] for each in await ws.outbox()] == ["reply.posted"]
 
 
 async def test_a_reply_beyond_any_limit_is_cut_and_still_delivered(ws, standin):
