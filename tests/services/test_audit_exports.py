@@ -11,8 +11,11 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from services.audit.chains import Chains
+from services.audit.report import Broken
 from services.audit.sources import from_file
 from services.audit.verify import verify_alone
+from services.store.broker import StoredMessage
 from tests.support.exports import chained, export_of, head_of
 from tests.support.histories import eventful, two_months
 from tests.support.processes import LETOPIS, ROOT, run
@@ -160,6 +163,7 @@ def test_a_wrong_entry_is_named_with_no_head_and_every_hash_redone(line, path, v
     ("lines", "cause"),
     [
         (slice(1, 2), "the event 'test 1' is in the ledger already"),
+        (slice(HOLD - 1, HOLD), "a hold with its id is open already"),
         (slice(HOLD - 1, HOLD + 1), "the charge 'first' is in the ledger already"),
         (slice(REFUND - 1, REFUND), "is in the ledger already"),
     ],
@@ -175,6 +179,27 @@ def test_a_second_refund_under_a_new_id_is_caught():
     again = altered(COMMITS[-1], ("events", 0, "cause", "id"), lambda _: "again")
     [problem] = verified(export_of(rechained([*COMMITS, again]))).problems
     assert problem.message == "a refund of the charge 'large' is in the ledger already"
+
+
+def test_an_entry_that_is_left_out_of_its_commit_is_missed():
+    without_alerts = altered(COMMITS[LARGE - 1], ("events",), lambda entries: entries[:1])
+    [problem] = verified(export_of([*COMMITS[: LARGE - 1], without_alerts])).problems
+    assert problem.line == LARGE
+    assert "should follow it, and does not" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("first_sequence", "subject", "cause"),
+    [(1, "ai.ledger.globex", "another workspace's"), (5, "ai.ledger.acme", "is 1, and not 5")],
+)
+def test_a_whole_commit_that_is_stored_under_the_wrong_place_is_caught(
+    first_sequence, subject, cause
+):
+    chains = Chains("sequence", None)
+    chains.add(StoredMessage(first_sequence, COMMITS[0], "ai.ledger.acme"))
+    with pytest.raises(Broken) as broken:
+        chains.add(StoredMessage(first_sequence + 1, COMMITS[1], subject))
+    assert cause in broken.value.problem.message
 
 
 def with_third(line):
@@ -235,6 +260,8 @@ async def test_the_command_needs_no_server_and_no_secret(tmp_path):
     bad = await run("audit", "verify", "--file", "-", stdin=forged(*WRONG_SUMS[0][:3]))
     assert bad.status == 1
     assert f"line {HOLD + 1}, commit {HOLD + 1}, entry 1: ledger.charged: billedTokens" in bad.out
+    cut = await run("audit", "verify", "--file", "-", "--expect", HEAD, stdin=COMMITS[0])
+    assert (cut.status, "cut short" in cut.out) == (1, True)
     assert (await run("audit", "verify", "--file", path, "--expect", "abc")).status == 2
     lost = await run("audit", "verify", **nothing)
     assert (lost.status, "holds no ledger" in lost.err) == (2, True)

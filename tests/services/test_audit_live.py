@@ -154,17 +154,21 @@ async def test_a_ledger_that_replays_but_differs_from_the_log_is_caught(site, fo
     elif forgery == "cheaper":
         charge |= {"promptTokens": 1, "completionTokens": 0, "billedTokens": 1, "fromPlan": 1}
     else:
-        charge["userId"] = opening[-1]["call"]["userId"] = "bob"
+        moved = {"userId": "bob", "departmentId": "hr", "level": "mid", "reason": "memory"}
+        for entry in (charge, opening[-1]["call"]):
+            entry |= moved | {"model": "other"}
     await site.nats.jsm().delete_stream("LEDGER")
     await site.open_store()
     await site.load(ws, [opening, closing])
 
     assert (await verify(site.auditor))["ok"]
-    assert {
-        "released": "and has no charge",
-        "cheaper": "promptTokens is 1, and the log has",
-        "moved": 'userId is "bob", and the log has "ann"',
-    }[forgery] in problems(await verify({"NATS_URL": site.variables["NATS_URL"]}))
+    found = problems(await verify({"NATS_URL": site.variables["NATS_URL"]}))
+    for words in {
+        "released": ["and has no charge"],
+        "cheaper": ["promptTokens is 1, and the log has", "completionTokens is 0"],
+        "moved": ['userId is "bob", and the log has "ann"', '"hr"', '"mid"', '"memory"', '"other"'],
+    }[forgery]:
+        assert words in found
 
 
 async def test_charges_that_no_request_made_and_a_foreign_message_are_caught(site):
@@ -179,11 +183,15 @@ async def test_charges_that_no_request_made_and_a_foreign_message_are_caught(sit
 async def test_commits_that_a_changed_limit_has_dropped_are_missed(site):
     await site.open_store()
     decisions = two_months().decisions
-    for ws in (site.workspace(), site.workspace()):
+    for ws in (dropped := site.workspace(), site.workspace()):
         await site.load(ws, decisions)
+    dropped_head = head_of((await dropped.ledger())[-1])
     config = (await site.nats.jsm().stream_info("LEDGER")).config
     await site.nats.jsm().update_stream(config.evolve(max_msgs=len(decisions)))
-    assert f"{len(decisions)} of the {2 * len(decisions)}" in problems(await verify(site.auditor))
+    for options in ([], ["--ledger-only"]):
+        found = problems(await verify(site.auditor, "--expect", dropped_head, *options))
+        assert f"{len(decisions)} of the {2 * len(decisions)}" in found
+        assert f"has the hash {dropped_head}" in found
 
 
 async def test_with_private_servers_it_needs_no_setting_running_or_not(tmp_path):

@@ -52,6 +52,18 @@ async def test_the_next_window_opens_with_that_balance_and_takes_the_late_refund
     assert part(september["refunds"][0], "chargeId toPlan toBalance") == ["large", 0, 610]
 
 
+async def test_the_totals_cover_audio_overage_and_what_is_still_held():
+    books = Books().subscribe(1000).purchase(200)
+    books.hold(10, 20)
+    books.charge(books.hear("2.5", "2"), 0)
+    books.charge(books.hold(0, 1), 40, 5)
+    books.charge(books.hold(0, 1), 1000, 300)
+    found = await as_json(commits=list(chained(books.decisions)))
+    assert part(found, "chargeCount promptTokens completionTokens held") == [3, 1040, 305, 30]
+    assert float(found["durationSeconds"]) == 2.5
+    assert part(found, "billedTokens fromPlan fromBalance overage") == [1350, 1000, 200, 150]
+
+
 async def test_a_window_as_it_stood():
     before = await as_json("--at", "2026-08-02T23:59:59.999999Z")
     assert part(before, "status used closingBalance") == ["open", 110, 1000]
