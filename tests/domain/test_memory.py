@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from domain.base import Sealed
 from domain.dialogue.turns import as_data
 from domain.errors import Refusal
 from domain.memory.editing import Editor, edit
 from domain.memory.facts import CAPS, MAX_SOURCES, Memory, as_fields
 from domain.memory.findings import read_findings
 from domain.memory.learning import Said, learn
+from domain.memory.profile import Card, Extracted, Reading, evolve_reading
 from domain.memory.prompts import Line, extracting
 from services.providers.morphology import lemmas
 from services.settings.prompts import load_templates
@@ -74,6 +76,18 @@ def test_one_project_in_two_spellings():
 )
 def test_a_project_is_named_in_any_inflection(text, project, is_named):
     assert Mind().hears(text, currentProjects=[project]).projects == [project] * is_named
+
+
+def test_intents_are_united_whatever_their_case_and_spacing():
+    mind = Mind().hears("x", frequentIntents=["Code review"])
+    mind.hears("y", frequentIntents=["code  REVIEW ", "reports"])
+    assert mind.fields == {"frequentIntents": ["Code review", "reports"]}
+
+
+@pytest.mark.parametrize(("version", "is_owed"), [(1, True), (2, False)])
+def test_only_the_first_extraction_owes_a_notice(version, is_owed):
+    extracted = Extracted(START, "id", 9, 2, Card(version=version), Sealed("ann", (1,), b""))
+    assert evolve_reading(Reading(), extracted).owes_notice == is_owed
 
 
 def test_a_finished_project_leaves_and_the_change_says_so():
@@ -289,6 +303,14 @@ def test_a_fact_goes_with_its_messages():
     )
     assert mind.deletes(1).fields == {"currentProjects": ["Atlas"], "metadata": {"city": "Kazan"}}
     assert mind.deletes(2, 3).fields == {}
+
+
+@pytest.mark.parametrize("first", [1, 2])
+def test_a_project_stands_until_every_message_that_names_it_is_deleted(first):
+    mind = Mind().hears("Atlas", currentProjects=["Atlas"])
+    mind.hears("Atlas again", currentProjects=["Atlas"])
+    assert mind.deletes(first).projects == ["Atlas"]
+    assert mind.deletes(3 - first).projects == []
 
 
 @pytest.mark.parametrize("later", [1, MAX_SOURCES + 5])

@@ -12,6 +12,7 @@ import pytest
 from domain.base import Address
 from domain.conversation.replies import UNREADABLE
 from domain.memory.profile import ExtractionDropped
+from projections.backlogs import Pace, is_due
 from tests.support.extractions import at_version, finding, own, remembering
 from tests.support.processes import DOOMED, eventually
 from tests.support.standin import Gate, Streamed, error
@@ -27,6 +28,7 @@ async def test_ten_messages_are_one_billed_call_and_then_in_the_prompt(site):
     site.standin.script("что дальше?", Streamed("Try Borealis."))
     texts = ["Работаю над Ромашкой", "что дальше?", "ок", "спасибо", "пока"]
     await ws.apply(event("preference.changed", userId="ann", language="ru"), channel("chatter"))
+    await ws.apply(event("user.updated", userId="ann", departmentId="qa"))
     for number, text in enumerate(texts):
         await ws.apply((mention if number == 2 else direct)(text, id=f"m{number}"))
 
@@ -38,6 +40,7 @@ async def test_ten_messages_are_one_billed_call_and_then_in_the_prompt(site):
         {"conversationId": "dm-ann", "messageId": "m0", "excerpt": texts[0]}
     ]
     [charge] = [each for each in await ws.charges() if each["reason"] == "memory"]
+    assert (charge["userId"], charge["departmentId"]) == ("ann", "qa")
     request = await ws.get(f"/api/v1/requests/{charge['requestId']}")
     assert (request["kind"], request["status"], request["reply"]) == ("memory", "done", None)
     assert [name async for name, _ in ws.stream(charge["requestId"])] == ["end"]
@@ -54,6 +57,18 @@ async def test_ten_messages_are_one_billed_call_and_then_in_the_prompt(site):
 
 def asking(text):
     return {"model": "low", "messages": [{"role": "user", "content": text}]}
+
+
+async def test_it_is_due_at_the_nth_message_or_after_the_quiet_spell_and_no_sooner(shared_site, ws):
+    await ws.apply(direct(), channel("chatter"), direct(user="bob"))
+    database = await (await shared_site.open_store()).current_projections()
+    ann, quiet = Address(ws.name, "ann"), timedelta(hours=1)
+
+    async def due(every, later=timedelta()):
+        return await is_due(database, Pace(every, quiet), datetime.now(UTC) + later, ann)
+
+    assert [await due(2), await due(3)] == [True, False]
+    assert [await due(3, quiet), await due(3, quiet / 2)] == [True, False]
 
 
 async def test_a_quiet_spell_takes_what_remains_and_history_keeps_what_is_finished(site):
@@ -171,9 +186,10 @@ async def test_it_gives_its_slot_or_its_tokens_to_a_question_for_free(site, slot
 
 async def test_opting_out_and_clearing(site):
     _, ws, model = await remembering(site, every=4)
-    model.answers.append(finding(summary="A tester."))
+    model.answers.append(finding(summary="A tester.", frequentIntents=["reports"]))
     await ws.apply(direct("1"), direct("2"))
     await at_version(ws, 1)
+    await own(ws, "PATCH", {"frequentIntents": []})
 
     async def as_ann(kind, **fields):
         await ws.apply(event(kind, userId="ann", **fields), token=ws.token("ann"))
@@ -188,8 +204,10 @@ async def test_opting_out_and_clearing(site):
 
     await ws.apply(direct("unread"))
     await as_ann("memory.cleared")
+    model.answers.append(finding(frequentIntents=["reports", "charts"]))
     await ws.apply(direct("new 1"), direct("new 2"))
-    assert (await at_version(ws, 3))["summary"] == ""
+    profile = await at_version(ws, 3)
+    assert (profile["summary"], profile["frequentIntents"]) == ("", ["charts"])
     assert model.read == [["1", "2"], ["on 1", "on 2"], ["new 1", "new 2"]]
     assert "tester" not in str((await own(ws, suffix="/history")).json)
     assert len(await ws.items("/api/v1/conversations/dm-ann/messages")) == 18
