@@ -2,9 +2,11 @@
 
 import json
 import stat
+import zipfile
 
 import nats
 
+from tests.support.extractions import own
 from tests.support.meetings import Meeting, stored_objects
 from tests.support.processes import eventually, run, serving
 from tests.support.standin import error
@@ -21,6 +23,7 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
     replica, ws, file = await site.start(), site.workspace(), str(tmp_path / "backup.zip")
     await ws.apply(event("user.erased", userId="ann"), event("tokens.purchased", tokens=500))
     await ws.apply(question := direct("Hers"), direct("His", "bob"))
+    await own(ws, "PATCH", {"summary": "His."}, "bob")
     before = await answers(ws)
     outbox = await site.nats.jetstream().pull_subscribe_bind("platform", "OUTBOX")
     await (await outbox.fetch(1))[0].ack_sync()
@@ -32,6 +35,9 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
     saved = await site.run("backup", file)
     assert (saved.status, "MASTER_KEY opens it" in saved.out) == (0, True)
     assert stat.S_IMODE((tmp_path / "backup.zip").stat().st_mode) == 0o600
+    with zipfile.ZipFile(file) as archive:
+        members = {name.partition(".")[0] for name in archive.namelist()} - {"manifest"}
+    assert members == {each.config.name for each in await site.nats.jsm().streams_info()}
 
     replica = await site.start()
     await ws.apply(event("user.erased", userId="bob"))
@@ -63,7 +69,8 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
     assert (wrong.status, f"{key_file} does not open it" in wrong.err) == (1, True)
     kept.replace(key_file)
 
-    async with serving(tmp_path, **empty, MODE="projector") as reader:
+    # No projector, so the answers are the restore's own.
+    async with serving(tmp_path, **empty, MODE="api") as reader:
         there = Workspace(site.http, lambda: reader.url, name=ws.name)
         before[ROUTES.index("requests")]["items"] = [
             each | {"reply": None} if each["userId"] == "bob" else each
@@ -74,6 +81,7 @@ async def test_a_backup_restores_on_an_empty_machine_to_the_same_head_and_answer
         assert (await there.apply(question))["reply"]["text"] == "Re: Hers"
         assert (await there.apply(waiting))["status"] == "done"
         assert len(await there.charges()) == 3
+        assert (await own(there, user="bob")).status == 404
         account = json.loads((tmp_path / "empty/nats/credentials.json").read_text())
         client = await nats.connect(account.pop("url"), **account)
         assert (await client.jsm().consumer_info("OUTBOX", "platform")).num_pending == 2
@@ -100,6 +108,8 @@ async def test_dead_letters_are_listed_and_sent_again_with_the_rights_that_they_
     ]
     assert (rows[2][2], rows[2][4], rows[2][5][:9]) == (ws.name, early["id"], "not_found")
     assert "words" not in listed
+    elsewhere = await site.run("dead-letters", "--workspace", "other", "--discard", "--all")
+    assert (elsewhere.status, elsewhere.out) == (0, "")
 
     letters = await ws.stored("DEAD_LETTERS", f"ai.dead.{ws.name}")
     unwanted = next(each.seq for each in letters if json.loads(each.data).get("start") == 1)

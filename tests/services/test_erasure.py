@@ -95,6 +95,8 @@ async def test_a_marker_is_in_no_answer_prompt_table_or_log_and_the_books_stand(
     site.standin.calls.clear()
     await ws.apply(mention("later", "bob", **in_thread), reading | {"id": "again"}, direct("back"))
     assert await at_version(ws, 1)
+    notices = await ws.outbox("notice.posted", at_least=3)
+    assert sorted(each["userId"] for each in notices) == ["ann", "ann", "bob"]
     assert "kept 29" in "".join(site.standin.last("later").turns)
     assert "MARKER" not in json.dumps([call.body for call in site.standin.calls])
     assert "MARKER" not in await site.dump() + first.log.read_text() + other.log.read_text()
@@ -102,14 +104,22 @@ async def test_a_marker_is_in_no_answer_prompt_table_or_log_and_the_books_stand(
 
 async def test_the_key_is_gone_from_the_stream_and_from_its_files(site):
     await site.start()
-    ws = site.workspace()
+    ws, elsewhere = site.workspace(), site.workspace()
     await ws.apply(direct(), direct(user="bob"))
+    await elsewhere.apply(namesake := direct("Hers"))
     keys = {message.data for message in await ws.stored("KEYS", "key.user.>")}
     await ws.apply(erasure())
-    [kept] = await ws.stored("KEYS", "key.user.>")
+    kept = {message.data for message in await ws.stored("KEYS", "key.user.>")}
+    assert (len(keys), len(kept)) == (3, 2)
+    assert (await elsewhere.apply(namesake))["reply"]["text"] == "Re: Hers"
     files = (site.folder / "nats/jetstream/LETOPIS/streams/KEYS").rglob("*")
     on_disk = b"".join(path.read_bytes() for path in files if path.is_file())
-    assert {key for key in keys if key in on_disk} == {kept.data}
+    assert {key for key in keys if key in on_disk} == kept
+
+
+@pytest.mark.parametrize("stream", ["OUTBOX", "DEAD_LETTERS"])
+async def test_what_no_key_seals_expires(shared_site, stream):
+    assert (await shared_site.nats.jsm().stream_info(stream)).config.max_age
 
 
 async def test_a_user_who_returns_starts_empty_and_old_events_change_nothing(ws, standin):
@@ -199,13 +209,19 @@ async def test_an_erasure_that_a_crash_interrupts_is_finished(site, step):
     assert (await ws.call("GET", PROFILE.format("ann"), token=ws.token("ann"))).status == 404
 
 
-async def test_an_erased_users_file_cannot_be_read(site):
-    store = await site.open_store()
+async def test_an_erased_users_file_cannot_be_read_even_where_no_signal_comes(site):
+    store, unsignalled = await site.open_store(), await site.open_store()
 
     async def content():
         yield b"%PDF-"
 
     stored = await store.files.put("acme", "a.pdf", content(), owner_id="ann", uploader_id="bot")
     assert await store.files.get("acme", stored.id)
+    assert await unsignalled.files.get("acme", stored.id)
     await store.keyring.destroy(await store.keyring.id_of("acme", "ann"))
     assert await store.files.get("acme", stored.id) is None
+
+    async def has_noticed():
+        return await unsignalled.files.get("acme", stored.id) is None
+
+    assert await eventually(has_noticed, 10)

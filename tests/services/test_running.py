@@ -16,6 +16,8 @@ import psutil
 import psycopg
 import pytest
 
+from domain.errors import SetupError
+from services.settings.environment import read_environment
 from tests.support.processes import LETOPIS, ROOT, eventually, free_port, run, serving
 from tests.support.workspace import SECRET, Workspace, direct
 
@@ -74,6 +76,7 @@ async def test_private_servers_are_closed_to_others_and_sync_every_write(tmp_pat
         assert not any(path.stat().st_mode & 0o077 for path in (data, *data.iterdir()))
         credentials = json.loads((data / "nats" / "credentials.json").read_text())
         assert credentials["password"] not in replica.log.read_text()
+        assert f"NATS is at {credentials['url']};" in replica.log.read_text()
         assert str(data / "nats" / "platform.json") in replica.log.read_text()
         with pytest.raises(nats.errors.Error, match="Authorization"):
             await nats.connect(credentials["url"], allow_reconnect=False)
@@ -112,6 +115,7 @@ async def test_each_mistake_at_the_start_gets_one_clear_message(site):
             ({"PORT": taken.getsockname()[1]}, "is in use", "PORT"),
             ({"MASTER_KEY": "another key, also of 32 characters"}, "MASTER_KEY is not the key"),
             ({"MASTER_KEY": ""}, "MASTER_KEY is required"),
+            ({"SERVER_SECRET": ""}, "SERVER_SECRET is required"),
             ({"CONFIG_PATH": bad_config}, "billing.defaultTokenLimit", "Expected"),
             ({"CONFIG_PATH": site.folder / "absent.yaml"}, "absent.yaml", "No such file"),
             ({"LLM_PROVIDER_IDS": "other"}, "LLM_PROVIDER_IDS", "stand-in"),
@@ -123,6 +127,17 @@ async def test_each_mistake_at_the_start_gets_one_clear_message(site):
             finished = await site.run("serve", **{"PORT": free_port()} | variables)
             assert_one_message(finished, *words)
             assert "hunter2" not in finished.err
+
+
+@pytest.mark.parametrize("name", ["SERVER_SECRET", "MASTER_KEY"])
+def test_a_secret_is_any_string_of_32_characters(name):
+    assert getattr(read_environment({name: "я" * 32}), name.lower()) == "я" * 32
+    with pytest.raises(SetupError, match=f"{name} is too short"):
+        read_environment({name: "я" * 31})
+
+
+def test_host_and_port_say_where_it_serves():
+    assert read_environment({"HOST": "::1", "PORT": "8080"}).base_url == "http://[::1]:8080"
 
 
 @pytest.mark.parametrize(
@@ -142,11 +157,18 @@ async def test_a_server_program_that_is_missing_or_too_old(tmp_path, variable, v
     assert_one_message(await run("serve", **variables), *words)
 
 
-async def test_each_role_runs_in_a_process_of_its_own(site):
-    await asyncio.gather(*(site.start(MODE=m) for m in ("event-router", "LLM-Router", "projector")))
+async def test_each_role_runs_in_a_process_of_its_own_and_does_no_others_work(site):
     await site.start(MODE="api")
     ws = site.workspace()
-    asked = await ws.apply(direct())
+    await ws.publish(question := direct())
+    await site.start(MODE="projector")
+    assert await ws.items("/api/v1/requests") == []
+    await site.start(MODE="event-router")
+    [waiting] = await eventually(lambda: ws.items("/api/v1/requests"))
+    await site.start(MODE="stt-worker,memory-worker")
+    assert (waiting["status"], site.standin.calls) == ("processing", [])
+    await site.start(MODE="LLM-Router")
+    asked = await ws.apply(question, via=site.replicas[0])
     assert await ws.items("/api/v1/requests") == [asked]
 
 
@@ -155,6 +177,7 @@ async def test_token_prints_a_token_that_works(shared_site, ws):
     plain, admin = await shared_site.run(*who), await shared_site.run(*who, "--permission", "admin")
     assert (await ws.call("GET", "/api/v1/settings", token=plain.out.strip())).status == 403
     assert (await ws.call("GET", "/api/v1/settings", token=admin.out.strip())).status == 200
+    assert (await ws.apply(direct(), token=plain.out.strip()))["userId"] == "ann"
     assert_one_message(
         await shared_site.run("token", "--workspace", "a.b", "--user", "x"), "workspace"
     )
