@@ -1,11 +1,12 @@
 """Threads that outgrow a model's context."""
 
+import json
 import re
 
 import pytest
 
+from services.store.jobs import PARKING
 from tests.support.adapters import entry, openai_at
-from tests.support.processes import eventually
 from tests.support.site import configuration
 from tests.support.standin import Streamed, calling, error, serve_standin
 from tests.support.workspace import channel, direct, event, mention, subscription, unique
@@ -182,13 +183,11 @@ async def test_one_slot_serves_fifty_requests_with_rounds_compactions_and_waitin
         mention("Well?", threadId=f"t{n}", conversationId=f"c{n % 5}", level="tiny")
         for n in range(50)
     ]
+    parking, unparked = await site.nats.subscribe(PARKING), {each["id"] for each in questions}
     await ws.publish(*questions)
-
-    async def are_parked():
-        info = await site.nats.jsm().consumer_info("WORK", "parking")
-        return info.delivered.stream_seq and info.num_ack_pending >= 40
-
-    await eventually(are_parked)
+    while unparked:
+        unparked.discard(json.loads((await parking.next_msg(40)).data)["request_id"])
+    await parking.unsubscribe()
     assert standin.calls == []
     gate.opened.set()
     results = (await ws.apply(*questions))["items"]
