@@ -124,7 +124,11 @@ class Site:
 
 
 def auditor_url(data_dir):
-    account = json.loads((data_dir / "nats" / "auditor.json").read_text())
+    return account_url(data_dir, "auditor")
+
+
+def account_url(data_dir, user):
+    account = json.loads((data_dir / "nats" / f"{user}.json").read_text())
     return account["url"].replace("//", f"//{account['user']}:{account['password']}@")
 
 
