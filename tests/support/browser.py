@@ -3,7 +3,9 @@
 import asyncio
 import fcntl
 import os
+import shutil
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from playwright.async_api import async_playwright, expect
 
@@ -20,16 +22,24 @@ CHROMIUM = Program(
     homebrew="chromium",
     libraries=("usr/lib/*-linux-gnu*", "usr/lib/*-linux-gnu*/pulseaudio", "lib/*-linux-gnu*"),
 )
+# The same engine without the browser's own windows, which cost more than the pages in them.
+HEADLESS_SHELL = replace(
+    CHROMIUM,
+    executable="chromium-headless-shell",
+    debian=("chromium-headless-shell", "fonts-dejavu-core"),
+)
 # As an element, in an attribute, and in a text box.
 MARKUP = """"'></textarea></title><img class=planted src=x onerror=alert(1)>&amp;"""
 PATIENCE_MS = 40_000
 
 
 def _installed():
+    is_unpacked = shutil.which("apt-get") and not shutil.which("chromium")
+    program = HEADLESS_SHELL if is_unpacked else CHROMIUM
     with open(__file__) as lock:  # noqa: PTH123  (one of pytest's workers installs it)
         fcntl.flock(lock, fcntl.LOCK_EX)
-        CHROMIUM.install_if_missing()
-    return CHROMIUM.find()
+        program.install_if_missing()
+    return program.find()
 
 
 @asynccontextmanager
