@@ -1,3 +1,4 @@
+import gc
 from contextlib import AsyncExitStack
 
 import pytest
@@ -5,7 +6,10 @@ from hypothesis import HealthCheck, settings
 
 from services.local_servers.postgres import private_postgres
 from tests.support.browser import Visitor, open_browser
-from tests.support.site import open_site
+from tests.support.site import open_site, sql
+
+# Their tests spend most of their time waiting for a dead process's work to be handed over.
+WAITING = {"test_crashes.py", "test_extraction.py", "test_meeting_crashes.py"}
 
 settings.register_profile(
     "seeded",
@@ -20,6 +24,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 async def postgres_url(tmp_path_factory):
     async with private_postgres(tmp_path_factory.mktemp("postgres")) as server:
+        # No test cuts the power, and every site makes a database and its tables.
+        await sql(server.url, "ALTER SYSTEM SET fsync = off")
+        await sql(server.url, "SELECT pg_reload_conf()")
         yield server.url
 
 
@@ -73,5 +80,17 @@ async def visit(browser):
 
 
 def pytest_collection_modifyitems(items):
-    """The longest goes first, or it would run alone at the end."""
-    items.sort(key=lambda item: item.path.name != "test_faults.py")
+    """Each worker starts with one stretch of this list, and later takes over from the others.
+
+    The longest test goes first, or it would run alone at the end. Those that wait are spread over
+    the list, or they would be left to wait side by side, with the processors idle.
+    """
+    place = {}
+    for is_waiting in (False, True):
+        kind = [item for item in items if (item.path.name in WAITING) == is_waiting]
+        place |= {item: number / len(kind) for number, item in enumerate(kind)}
+    items.sort(key=lambda item: (item.path.name != "test_faults.py", place[item]))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the collector need not walk the imported modules again and again

@@ -12,16 +12,7 @@ import sys
 from contextlib import suppress
 
 _FORKING = multiprocessing.get_context("forkserver")
-_FORKING.set_forkserver_preload(
-    [
-        "__main__",
-        __name__,
-        "services.bootstrap.serving",
-        "services.cli.audit",
-        "services.cli.demo",
-        "services.cli.operating",
-    ]
-)
+_FORKING.set_forkserver_preload(["__main__", __name__, "tests.support.preloaded"])
 
 
 class Forked:
