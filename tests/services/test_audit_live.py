@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.support.exports import export_of, head_of
+from tests.support.exports import chained, export_of, head_of
 from tests.support.histories import eventful, two_months
 from tests.support.processes import DOOMED, eventually, run, serving
 from tests.support.standin import error
@@ -178,6 +178,17 @@ async def test_charges_that_no_request_made_and_a_foreign_message_are_caught(sit
     stored = await site.nats.jetstream().publish(f"ai.ledger.{ws.name}", b"hello")
     [problem] = (await verify(site.variables))["problems"]
     assert problem["sequence"] == stored.seq
+
+
+async def test_an_export_keeps_bytes_that_letopis_would_have_written_otherwise(site):
+    await site.open_store()
+    ws = site.workspace()
+    first = next(chained(two_months().decisions, ws.name))
+    respaced = json.dumps(json.loads(first), sort_keys=True).encode() + b" "
+    await site.nats.jetstream().publish(f"ai.ledger.{ws.name}", respaced)
+    exported = await run("audit", "export", "--workspace", ws.name, **site.auditor)
+    assert exported.out.encode() == respaced + b"\n"
+    assert head_of(respaced) in exported.err
 
 
 async def test_commits_that_a_changed_limit_has_dropped_are_missed(site):

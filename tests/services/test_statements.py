@@ -120,8 +120,17 @@ async def test_a_broken_ledger_gives_no_statement():
 
 async def test_the_table_ends_with_the_totals_and_the_head():
     out = (await statement()).out
-    assert "Иван" in out
-    assert ["Closing", "balance", "1,500"] in [line.split() for line in out.splitlines()]
+    entries, _, window, balances, _ = (
+        [" ".join(line.split()) for line in block.splitlines()] for block in out.split("\n\n")
+    )
+    assert entries[2:] == [
+        "2026-09-02T00:00:00Z charge late Иван 8 low 200 1 200 890",
+        "2026-09-02T00:00:00Z refund large =1+1 6 low 1,500 1 -1,500 1,500",
+    ]
+    assert window[:3] == ["Token limit 1,000", "Charges 1", "Billed 200"]
+    assert ", ".join(balances) == (
+        "Opening balance 390, purchased 500, spent 0, refunded 610, Closing balance 1,500"
+    )
     assert f"--expect: {head_of(COMMITS[-1])}" in out
 
 
@@ -133,7 +142,10 @@ async def test_the_csv_is_one_table_whose_columns_add_up():
         "opening purchase charge charge refund charge closing"
     )
     assert sum(int(row["billedTokens"] or 0) for row in rows) == 1660
-    assert [row["balance"] for row in rows[-3:]] == ["1000", "390", "390"]
+    assert [row["balance"] for row in rows] == ["0", *["1000"] * 4, "390", "390"]
+    assert part(rows[1], "purchasedTokens") + part(rows[4], "refundedTokens") == ["1000", "50"]
+    assert part(rows[-1], "at tokenLimit status") == ["2026-08-31T00:00:00Z", "1000", "closed"]
+    assert rows[-1]["head"] == (await as_json("--period", "2026-08-01"))["head"]
     assert (rows[2]["tokenMultiplier"], rows[-2]["userId"]) == ("1.1", "'=1+1")
 
 
