@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from services.store.keyring import TRUSTED_S
+from services.store.keyring import MASTER, TRUSTED_S, opened_master
 from tests.support.extractions import PROFILE, at_version, finding, is_extraction, own, remembering
 from tests.support.processes import DOOMED, eventually
 from tests.support.standin import Gate, Streamed, calling
@@ -115,6 +115,12 @@ async def test_the_key_is_gone_from_the_stream_and_from_its_files(site):
     files = (site.folder / "nats/jetstream/LETOPIS/streams/KEYS").rglob("*")
     on_disk = b"".join(path.read_bytes() for path in files if path.is_file())
     assert {key for key in keys if key in on_disk} == kept
+
+    # Erasing a key is worth nothing if another user has the same, or if it lies about unwrapped.
+    [record] = await ws.stored("KEYS", MASTER)
+    master, _ = opened_master(record.data, site.variables["MASTER_KEY"])
+    unwrapped = {master.decrypt(key) for key in keys}
+    assert [(len(key), key in on_disk) for key in unwrapped] == [(32, False)] * 3
 
 
 @pytest.mark.parametrize("stream", ["OUTBOX", "DEAD_LETTERS"])

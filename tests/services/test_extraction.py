@@ -46,6 +46,7 @@ async def test_ten_messages_are_one_billed_call_and_then_in_the_prompt(site):
     assert [name async for name, _ in ws.stream(charge["requestId"])] == ["end"]
     [notice] = await ws.outbox("notice.posted", at_least=1)
     assert (notice["code"], "отключите" in notice["text"]) == ("memory_started", True)
+    assert all(who in notice["text"] for who in ("вашего отдела", "вышестоящих", "всем профилям"))
 
     await ws.apply(direct("private"), mention("public"))
     await ws.call("POST", "/v1/chat/completions", asking("api"), ws.token("ann"))
@@ -89,7 +90,9 @@ async def test_a_quiet_spell_takes_what_remains_and_history_keeps_what_is_finish
 
     assert await history() == [[("removed", "Atlas"), ("added", "Borealis")], [("added", "Atlas")]]
     assert (await own(ws, suffix=f"?at={then}")).json == first
-    assert len(await ws.outbox("notice.posted")) == 1
+    [notice] = await ws.outbox("notice.posted")
+    for words in ("your department", "above it", "all profiles", "turn memory off"):
+        assert words in notice["text"]
 
     await ws.apply(event("message.deleted", conversationId="dm-ann", messageId="first"))
     assert await history() == [[("added", "Borealis")], []]
