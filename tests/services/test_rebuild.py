@@ -98,6 +98,8 @@ async def test_a_rebuild_mends_a_damaged_row_while_reads_and_writes_go_on(site):
     while not rebuild.done():
         billed += (await busy.apply(direct(user=str(billed))))["billedTokens"]
         assert (await busy.window())["used"] == billed
+        assert sum(charge["billedTokens"] for charge in await busy.charges()) == billed
+        assert await ws.get("/api/v1/requests/asked") == before["requests/asked"]
     assert rebuild.result().status == 0
     assert await every_answer(ws) == before
     assert sum(charge["billedTokens"] for charge in await busy.charges()) == billed

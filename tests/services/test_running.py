@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +16,12 @@ import nats
 import psutil
 import psycopg
 import pytest
+import tiktoken.load
+from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
 
 from domain.errors import SetupError
+from services.providers.tokenizer import load_tokenizers
+from services.settings.config import ServedModel
 from services.settings.environment import read_environment
 from tests.support.processes import LETOPIS, ROOT, eventually, free_port, run, serving
 from tests.support.workspace import SECRET, Workspace, direct
@@ -88,6 +93,41 @@ async def test_private_servers_are_closed_to_others_and_sync_every_write(tmp_pat
 
         assert_one_message(await run("serve", DATA_DIR=data, PORT=free_port()), "Another Letopis")
         assert (await run("rebuild", DATA_DIR=data)).status == 0
+
+
+@pytest.mark.parametrize(
+    ("unset", "private"), [("NATS_URL", "nats-server"), ("DATABASE_URL", "postgres")]
+)
+async def test_only_the_server_whose_address_is_unset_is_a_private_one(site, unset, private):
+    replica = await site.start(DATA_DIR=site.folder / "own", **{unset: ""})
+    children = psutil.Process(replica.process.pid).children(recursive=True)
+    assert {"nats-server", "postgres"} & set(names(children).values()) == {private}
+    ws = site.workspace()
+    asked = await ws.apply(direct())
+    assert await ws.items("/api/v1/requests") == [asked]
+    assert await replica.stop() == 0
+
+
+@pytest.mark.parametrize(("download", "tokens"), [("1", 1), ("0", 2)])
+def test_tokenizer_download_decides_whether_a_vocabulary_is_fetched(
+    monkeypatch, tmp_path, download, tokens
+):
+    # tiktoken fetches a path as it does an address, so no network is needed.
+    (source := tmp_path / "vocabulary").write_text("YQ== 0\nYWE= 1\n")  # "a" and "aa"
+
+    def vocabulary():
+        ranks = tiktoken.load.load_tiktoken_bpe(str(source))
+        return {"name": "tiny", "pat_str": ".+", "mergeable_ranks": ranks, "special_tokens": {}}
+
+    monkeypatch.setitem(ENCODING_CONSTRUCTORS, "o200k_base", vocabulary)
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(tiktoken.load, "read_file", tiktoken.load.read_file)  # to have it back
+    environment, served = read_environment({"TOKENIZER_DOWNLOAD": download}), ServedModel("gpt-4o")
+    before = set(threading.enumerate())
+    tokenizers = load_tokenizers([served], download=environment.tokenizer_download)
+    for loading in set(threading.enumerate()) - before:
+        loading.join(30)
+    assert tokenizers[served].at_most("aa") == tokens
 
 
 @needs("curl")
@@ -190,6 +230,7 @@ async def test_chat_shows_each_reply_its_cost_and_what_is_left(shared_site, ws):
     second, first = await ws.charges()
     lines = chat.out.splitlines()
     assert (chat.status, lines[0], lines[2]) == (0, "Re: one", "Re: [red]two[2J")
+    assert shared_site.standin.last("[red]two\x1b[2J").turns[:2] == ["one", "Re: one"]
     assert f"{second['billedTokens']} tokens billed" in lines[3]
     assert f"{1_000_000 - first['billedTokens'] - second['billedTokens']:,} left" in lines[3]
 
