@@ -1,6 +1,7 @@
 """The append loop and the streams, against a real server."""
 
 import asyncio
+import dataclasses
 import signal
 from contextlib import AsyncExitStack, aclosing
 from datetime import UTC, datetime
@@ -18,12 +19,13 @@ from projections.requests import REQUESTS
 from services import projector
 from services.contracts.internal import Job
 from services.settings.environment import NatsFiles
-from services.store import memories, reader, strays
+from services.store import aggregates, memories, reader, strays
 from services.store.connecting import connect
 from services.store.consumer import exclusive_consumer, shared_consumer
 from services.store.following import follow
 from services.store.jobs import TOOLS
 from services.store.leases import EVICT_AFTER_S, holder_prefix, with_lease
+from services.store.repository import Repository
 from services.store.topology import apply_streams
 from services.telemetry import keep_running
 from tests.support.processes import eventually, free_port
@@ -103,6 +105,23 @@ async def test_a_cold_load_spares_the_next_one_its_old_commits(site):
     before = second.broker.client.stats["out_msgs"]
     assert (await second.ledgers.latest(LEDGER)).state.balance == 11
     assert second.broker.client.stats["out_msgs"] - before == 2, "the last one, and the snapshot"
+
+
+async def test_the_cache_gives_up_tails_before_heads_and_both_are_read_again(site):
+    broker = (await site.open_store()).broker
+    small = dataclasses.replace(aggregates.LEDGER, cached=3, all_tails_bytes=600)
+    ledgers, names = Repository(broker, small), [Address(name) for name in "abcd"]
+    written = [(await ledgers.execute(name, add(1))).head for name in names]
+    assert 200 < written[0].tail_bytes <= 300
+    heads = [ledgers.cached(name) for name in names]
+    assert [(each.number, len(each.tail)) for each in heads] == [(0, 0), (1, 0), (1, 1), (1, 1)]
+
+    before = broker.client.stats["out_msgs"]
+    head = (await ledgers.execute(names[1], add(1))).head
+    assert broker.client.stats["out_msgs"] - before == 1, "a bare head needs no load"
+    read = [each.sequence async for each in ledgers.commits_after(head, 0)]
+    assert read == [written[1].sequence, head.sequence]
+    assert (await ledgers.execute(names[0], add(1))).head.state.balance == 2
 
 
 async def test_a_prompt_notices_an_unsignalled_change_and_reads_no_unchanged_profile(
