@@ -5,6 +5,7 @@ from collections import deque
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+import aiohttp
 import msgspec
 import nats
 
@@ -67,6 +68,12 @@ def _posting(http, url, body_of):
 
 def by_completion(http, system):
     return _posting(http, f"{system.url}/v1/chat/completions", lambda talker: talker.completion)
+
+
+@asynccontextmanager
+async def by_new_connections(gateway):
+    async with aiohttp.ClientSession() as http:
+        yield by_completion(http, gateway)
 
 
 def by_event(http, letopis):

@@ -22,6 +22,8 @@ from tests.support.workspace import Workspace, event
 
 AT_ONCE = 64
 QUIET_WORKSPACES = 1000
+LEAST_CORES = {"LiteLLM": 1.6}
+TRIES = 10
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Way:
     client: Callable  # opens a function that asks one question
     talkers: deque
     is_letopis: bool = True
+    least_cores: float = 0
     figures: dict = field(default_factory=lambda: defaultdict(list))
 
     async def measure(self, at_once, seconds):
@@ -53,8 +56,13 @@ class Way:
             return latencies, time.perf_counter() - began
 
     async def round(self, seconds):
-        cpu_s = self.system.cpu_s()
-        busy, elapsed = await self.measure(AT_ONCE, seconds)
+        for _ in range(TRIES):  # one of LiteLLM's workers often takes every connection
+            cpu_s = self.system.cpu_s()
+            busy, elapsed = await self.measure(AT_ONCE, seconds)
+            if (self.system.cpu_s() - cpu_s) / elapsed >= self.least_cores:
+                break
+        else:
+            raise SystemExit(f"A gateway never used {self.least_cores} cores. Is the machine busy?")
         self.figures["rate"].append(len(busy) / elapsed)
         self.figures["MB"].append(self.system.proportional_mb().total())
         await asyncio.sleep(REST_S + 1 if self.is_letopis else 0)
@@ -98,8 +106,8 @@ async def main(seconds, rounds):
         for name, start in gateways.available().items():
             gateway = await enter(start(folder, provider))
             talkers = clients.talkers([Workspace(http, None)], AT_ONCE, headers=gateway.headers)
-            client = partial(nullcontext, clients.by_completion(http, gateway))
-            ways[name] = Way(gateway, client, talkers, is_letopis=False)
+            client = partial(clients.by_new_connections, gateway)
+            ways[name] = Way(gateway, client, talkers, False, LEAST_CORES.get(name, 0))
         ways |= await ways_into(await enter(systems.letopis(folder, provider)), http)
 
         for number in range(rounds + 1):
