@@ -109,7 +109,8 @@ async def test_real_speech_becomes_minutes_and_a_summary(tmp_path):
         print(segments, document, charges, sep="\n")
         assert [each["name"] for each in segments] == ["Anna", "u2"]
         assert ("Friday" in segments[0]["text"], "report" in segments[1]["text"]) == (True, True)
-        assert re.search(r"(?is)friday.*decisions.*actions.*report", document["markdown"])
+        outline = r"(?is)overview.*release.*decisions.*actions.*report"
+        assert re.search(outline, document["markdown"])
         for charge in charges[1:]:
             assert (
                 3
