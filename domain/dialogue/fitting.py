@@ -70,13 +70,15 @@ def fit(templates: Templates, scene: Scene, limits: Limits) -> Fitted:
     if scene.rounds and not scene.tools:
         system.append(say("last_round"))
     needed = PROMPT_OVERHEAD_TOKENS + sum(map(cost, [*system, scene.question]))
-    room = limits.budget - needed - cost(say("omitted")) - cost(LOST_QUESTION.content)
-    if room < 0:
+    least = needed + cost(say("omitted")) + cost(LOST_QUESTION.content)
+    # Halving may overshoot, so the question is first tried alone.
+    if least > max(limits.budget, limits.unhalved_budget):
         raise Refusal(
             "context_exceeded",
             f"The question and the instructions may take {needed} tokens, "
-            f"and the model has room for {needed + room}.",
+            f"and the model has room for {needed + limits.budget - least}.",
         )
+    room = max(limits.budget - least, 0)
 
     tools, offered = _fit_tools(templates, scene.tools, int(room * TOOLS_SHARE), limits)
     about, whole_body = _fit_about(

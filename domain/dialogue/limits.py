@@ -14,6 +14,7 @@ class Limits(NamedTuple):
     max_output_tokens: int
     tokens_in: CountTokens  # never less than the model will count
     tools_form: ToolsForm = "native"
+    unhalved_budget: int = 0  # where the context is only a guess, made after a refusal
 
     @property
     def output_tokens(self) -> int:
@@ -23,6 +24,10 @@ class Limits(NamedTuple):
     def budget(self) -> int:
         """What a prompt may take."""
         return self.context_tokens - self.output_tokens
+
+    def halved_to(self, context_tokens: int) -> "Limits":
+        smaller = min(context_tokens, self.context_tokens)
+        return self._replace(context_tokens=smaller, unhalved_budget=self.budget)
 
     def cost(self, text: str) -> int:
         return self.tokens_in(text) + MESSAGE_OVERHEAD_TOKENS

@@ -34,9 +34,12 @@ class Route(NamedTuple):
         """As configured, less what this model's failures in the request have taught."""
         given = self.served.capabilities
         own = [each for each in request.all(CallFailed) if each.model == self.model]
-        sizes = filter(None, [given.max_context_tokens, *(each.context_tokens for each in own)])
         tools_form = given.tools if all(each.takes_tools for each in own) else "none"
-        return Limits(min(sizes), given.max_output_tokens, self.tokenizer.at_most, tools_form)
+        count = self.tokenizer.at_most
+        limits = Limits(given.max_context_tokens, given.max_output_tokens, count, tools_form)
+        for each in own:
+            limits = limits.halved_to(each.context_tokens) if each.context_tokens else limits
+        return limits
 
 
 class Routes:

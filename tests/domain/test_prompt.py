@@ -148,6 +148,14 @@ def test_a_passage_too_long_is_cut_rather_than_dropped():
     assert json.loads(prompt.turns[-1].content.splitlines()[1])["text"].startswith("leave " * 100)
 
 
+def test_a_question_that_halving_leaves_no_room_for_is_tried_alone_and_only_once():
+    scene = Scene(DIRECT, "x" * 1200, [Turn("user", "earlier")])
+    halved = Limits(2000, 200, size).halved_to(900)
+    assert [turn.content for turn in fit(TEMPLATES, scene, halved).prompt.turns[1:]] == ["x" * 1200]
+    with pytest.raises(Refusal):
+        fit(TEMPLATES, scene, halved.halved_to(800))
+
+
 def test_a_question_that_cannot_fit_is_refused_rather_than_cut():
     with pytest.raises(Refusal) as refused:
         fitted(question="x" * 1900)
