@@ -51,6 +51,8 @@ async def hear(
         late = "finish its answer" if draft.characters else "answer"
         error = ProviderError(f"The provider did not {late} in time.", "passing")
     except ProviderError as given:
+        if given.fault == "too_long" and order.reason == "chat" and draft.has_words:
+            draft.cut_off()  # the context has filled up, but a reader can use what there is
         error = given
     except Exception as unexpected:
         report("Reading a provider's answer failed", unexpected)

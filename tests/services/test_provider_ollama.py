@@ -10,7 +10,7 @@ from services.settings.config import ProviderConfig
 from tests.support.adapters import entry, open_adapter, openai_at
 from tests.support.meetings import ended
 from tests.support.standin import Streamed, calling, serve_standin
-from tests.support.workspace import channel
+from tests.support.workspace import channel, direct
 
 
 @pytest.fixture
@@ -22,10 +22,15 @@ async def adapter():
         yield adapter
 
 
-async def test_a_source_over_its_context_is_summarised_whole_with_the_default_limits(site):
+@pytest.fixture
+async def ws(site):
     site.configure_llm({"models": {"low": {}}, "providers": [entry(site.standin.ollama.provider)]})
     await site.start()
-    ws, words = site.workspace(), [f"w{n:05}" for n in range(3000)]
+    return site.workspace()
+
+
+async def test_a_source_over_its_context_is_summarised_whole_with_the_default_limits(site, ws):
+    words = [f"w{n:05}" for n in range(3000)]
     await ws.apply(channel(" ".join(words)))
     asked = await ws.call("POST", "/summarize", {"conversationId": "general"})
     request, calls = await ended(ws, asked.json["requestId"]), site.standin.calls
@@ -35,6 +40,31 @@ async def test_a_source_over_its_context_is_summarised_whole_with_the_default_li
     assert len(await ws.charges()) == len(calls) > 1
     window = await ws.window()
     assert (window["used"], window["held"]) == (sum(call.tokens for call in calls), 0)
+
+
+async def test_a_question_that_fits_only_alone_is_answered(ws):
+    await ws.apply(direct("alpha " * 1500))
+    assert (await ws.post(direct("beta " * 2200))).json["status"] == "done"
+    assert (await ws.post(direct("gamma " * 4000))).refusal == (413, "context_exceeded")
+
+
+async def test_an_answer_that_fills_the_context_is_delivered_and_charged(site, ws):
+    usage = {"prompt_tokens": 3000, "completion_tokens": 1096}
+    answers = [Streamed("So far", finish="length", usage=usage)] * 2 + [Streamed(", so good")]
+    site.standin.respond = lambda _call: answers.pop(0)
+    body = {"model": "low", "messages": [{"role": "user", "content": "q"}]}
+    [choice] = (await ws.call("POST", "/v1/chat/completions", body)).json["choices"]
+    assert (choice["message"]["content"], choice["finish_reason"]) == ("So far", "length")
+    assert (await ws.apply(direct("q")))["reply"]["text"] == "So far, so good"
+    charges = [(each["billedTokens"], each["estimated"]) for each in await ws.charges()]
+    assert charges.count((4096, False)) == 2
+
+
+@pytest.mark.parametrize("option", [{"tool_choice": "required"}, {"parallel_tool_calls": False}])
+async def test_an_option_that_it_would_ignore_is_refused(adapter, option):
+    result = await adapter.ask("q", options=Options(**option))
+    assert (result.fault, adapter.standin.calls) == ("invalid", [])
+    assert next(iter(option)) in str(result.error)
 
 
 @pytest.mark.parametrize(
@@ -76,8 +106,18 @@ async def test_it_is_recognised_though_it_was_down_at_the_first_call(adapter):
     assert (await adapter.ask("q")).text == "Re: q"
 
 
+@pytest.mark.parametrize("status", [429, 502])
+async def test_it_is_recognised_though_only_its_first_greeting_failed(adapter, monkeypatch, status):
+    monkeypatch.setattr(compatible, "FIRST_PAUSE_S", 0)
+    adapter.standin.ollama.takes_openai_calls = True
+    adapter.standin.ollama.greetings.append(web.Response(status=status))
+    assert [(await adapter.ask("q")).text for _ in range(2)] == ["Re: q"] * 2
+    assert ["truncate" in call.body for call in adapter.standin.calls] == [False, True]
+
+
 @pytest.mark.parametrize("timeout_s", [5, 0])
-async def test_another_server_is_asked_what_it_is_only_once(monkeypatch, timeout_s):
+async def test_another_server_is_not_asked_what_it_is_at_every_call(monkeypatch, timeout_s):
+    monkeypatch.setattr(compatible, "FIRST_PAUSE_S", 600)
     asked, get = [], Endpoint.get
     monkeypatch.setattr(Endpoint, "get", lambda self: asked.append(self) or get(self))
     monkeypatch.setattr(compatible, "GREETING_TIMEOUT_S", timeout_s)

@@ -25,10 +25,11 @@ class OllamaWire:
         self.url = None
         self.context_tokens = 4096
         self.greetings = []  # to give before the usual one
+        self.takes_openai_calls = False  # as a real one does, cutting their prompts
 
     @property
     def provider(self):
-        """As a user configures it. Nothing answers there, where a real one would cut the prompt."""
+        """As a user configures it."""
         return {"provider": "openai", "endpoint": f"{self.url}/v1"}
 
     async def greet(self, _request):

@@ -96,6 +96,11 @@ class StandIn:
     async def _as_openai(self, request):
         return await self._answer(request, await _call_of(request), OpenAIWire())
 
+    async def _as_openai_at_ollama(self, request):
+        if not self.ollama.takes_openai_calls:
+            raise web.HTTPNotFound
+        return await self._as_openai(request)
+
     async def _as_strict(self, wire, request):
         call = await _call_of(request)
         if (objection := wire.objection(call)) is not None:
@@ -165,6 +170,7 @@ async def serve_standin(tls=None):
         "/gigachat/v1/chat/completions", partial(standin._as_strict, standin.gigachat)
     )
     app.router.add_get("/ollama/", standin.ollama.greet)
+    app.router.add_post("/ollama/v1/chat/completions", standin._as_openai_at_ollama)
     app.router.add_post("/ollama/api/chat", partial(standin._as_strict, standin.ollama))
     app.router.add_post("/gigachat/oauth", standin.gigachat.sign_in)
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)

@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 
 from domain.dialogue.turns import Prompt, Turn, as_object
+from services.providers.base import ProviderError
 from services.providers.openai.request import tool_definition
-from services.settings.config import ServedModel
+from services.settings.config import TOOL_OPTIONS, ServedModel
 
 _SAMPLING = {"temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty"}
 
@@ -14,6 +15,8 @@ _SAMPLING = {"temperature", "top_p", "seed", "stop", "presence_penalty", "freque
 def request_body(served: ServedModel, prompt: Prompt) -> bytes:
     left_out = served.capabilities.ignored("openai", prompt.options)
     given = {name: value for name, value in prompt.options.given().items() if name not in left_out}
+    if unmet := [name for name in TOOL_OPTIONS if name in given]:
+        raise ProviderError(f"Ollama cannot honour `{unmet[0]}`.", "invalid")
     sampling = {name: value for name, value in given.items() if name in _SAMPLING}
     body: dict[str, Any] = {
         "model": served.model,
