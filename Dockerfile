@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.15-slim-trixie AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /source
 COPY . .
@@ -13,7 +13,7 @@ USER postgres
 HEALTHCHECK --interval=5s CMD ["bash", "-c", "</dev/tcp/127.0.0.1/6432"]
 CMD ["sh", "-c", "printf '\"letopis\" \"%s\"\\n' \"$POSTGRES_PASSWORD\" >/tmp/users.txt && exec /usr/sbin/pgbouncer /etc/pgbouncer/pgbouncer.ini"]
 
-FROM python:3.11-slim-bookworm AS letopis
+FROM python:3.15-slim-trixie AS letopis
 RUN useradd --uid 10001 --create-home letopis
 COPY --from=build /opt/letopis /opt/letopis
 ENV PATH=/opt/letopis/bin:$PATH HOST=0.0.0.0

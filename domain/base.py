@@ -1,7 +1,7 @@
 """What every aggregate is made of."""
 
 from datetime import datetime
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -42,10 +42,7 @@ class Address(NamedTuple):
     key: str = ""
 
 
-E = TypeVar("E", bound=Event, covariant=True)
-
-
-class Recorded(Struct, Generic[E], frozen=True):
+class Recorded[E: Event](Struct, frozen=True):
     """An event as read back from a stream, where `position` orders it among all the others."""
 
     address: Address

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,9 +13,6 @@ from projections.database import Connection, Database
 
 PAGE_BYTES = 4 * 1024 * 1024  # a page of long texts ends early
 
-Row = TypeVar("Row")
-Item = TypeVar("Item")
-
 
 class Paging(NamedTuple):
     limit: int
@@ -23,7 +20,7 @@ class Paging(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
+class Page[Item]:
     items: list[Item]
     next: int | None
 
@@ -40,7 +37,7 @@ def unescape(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Projection(ABC, Generic[Row]):
+class Projection[Row](ABC):
     name: str
     row_type: type[Row]
     indexes: Sequence[str] = field(default=(), kw_only=True)  # that only queries need

@@ -7,15 +7,15 @@ import msgspec
 
 from domain.base import Event, Recorded
 from projections.database import Connection, Database
-from projections.rows import Projection, Row, escape, unescape
+from projections.rows import Projection, escape, unescape
 
-Columns = Mapping[str, tuple[str, Callable[[Row], object]]]
+type Columns[Row] = Mapping[str, tuple[str, Callable[[Row], object]]]
 Key = tuple[str, object]  # a workspace, and a row's escaped key
 Changes = list[tuple[Key, Recorded[Event]]]
 
 
 @dataclass(frozen=True)
-class Table(Projection[Row]):
+class Table[Row](Projection[Row]):
     """`columns` repeat the parts of a row that queries need."""
 
     keys: Callable[[Recorded[Event]], Iterable[str]]

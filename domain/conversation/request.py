@@ -1,7 +1,7 @@
 """One request, from its question to its ending."""
 
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -25,7 +25,6 @@ from domain.conversation.steps import (
 from domain.errors import Failure
 
 Status = Literal["processing", "done", "failed", "cancelled"]
-S = TypeVar("S", bound=Step)
 
 CANCELLED = Failure("cancelled", "The request was cancelled.")
 ERASED = Failure("cancelled", "The user has been erased.")
@@ -68,10 +67,10 @@ class Request(Value, frozen=True, omit_defaults=True):
         answered = {step.tool_call_id for step in self.all(ToolAnswered)}
         return [step for step in self.all(ToolCalled) if step.tool_call_id not in answered]
 
-    def all(self, kind: type[S]) -> list[S]:
+    def all[S: Step](self, kind: type[S]) -> list[S]:
         return [step for step in self.steps if isinstance(step, kind)]
 
-    def since_last(self, mark: type[Step], kind: type[S]) -> list[S]:
+    def since_last[S: Step](self, mark: type[Step], kind: type[S]) -> list[S]:
         found: list[S] = []
         for step in self.steps:
             if isinstance(step, mark):

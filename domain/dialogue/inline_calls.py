@@ -51,7 +51,7 @@ class CallText:
         try:
             value = msgspec.json.decode(body.strip().strip("`").removeprefix("json"))
             return [_call_of(each) for each in (value if isinstance(value, list) else [value])]
-        except (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError):
+        except msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError:
             name = _NAME.search(body)
             return [InlineCall(name[1] if name else "", f"{body}…")]  # so that it reads as no JSON
 

@@ -25,7 +25,7 @@ class Limits(NamedTuple):
         """What a prompt may take."""
         return self.context_tokens - self.output_tokens
 
-    def halved_to(self, context_tokens: int) -> "Limits":
+    def halved_to(self, context_tokens: int) -> Limits:
         smaller = min(context_tokens, self.context_tokens)
         return self._replace(context_tokens=smaller, unhalved_budget=self.budget)
 

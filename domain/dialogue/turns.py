@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from domain.base import Value
+from domain.nesting import is_too_deep
 
 # Upper bounds on what a chat template adds: for each message, for a prompt, and for its tools.
 MESSAGE_OVERHEAD_TOKENS = 8
@@ -90,11 +91,15 @@ def as_data(value: object) -> str:
 def as_object(text: str) -> dict[str, Any] | None:
     """The JSON object that a text holds, be it encoded once or, as some models do, twice."""
     try:
-        value = msgspec.json.decode(text)
-        value = msgspec.json.decode(value) if isinstance(value, str) else value
-    except (msgspec.DecodeError, RecursionError):
+        value = _shallow(text)
+        value = _shallow(value) if isinstance(value, str) else value
+    except msgspec.DecodeError:
         return None
     return value if isinstance(value, dict) else None
+
+
+def _shallow(text: str) -> object:
+    return None if is_too_deep(data := text.encode()) else msgspec.json.decode(data)
 
 
 def turn_tokens(turn: Turn, count: CountTokens) -> int:

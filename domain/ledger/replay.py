@@ -69,9 +69,9 @@ def _decided_again(ledger: Ledger, entries: Sequence[LedgerEvent], first: int) -
         decided = decide(ledger, Moment(at, limit), entry)
     except _Impossible as impossible:
         raise BadEntry(index, str(impossible)) from None
-    except (Refusal, spending.HoldMustWait):
+    except Refusal, spending.HoldMustWait:
         raise BadEntry(index, "the ledger had no room for it") from None
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         raise BadEntry(index, "a time in it has no offset, or is out of range") from None
     if not decided:
         closes = isinstance(entry, Charged | HoldReleased)

@@ -44,7 +44,7 @@ class Fact(Value, frozen=True, omit_defaults=True):
     has_older_sources: bool = False  # than it can keep
 
     @classmethod
-    def of(cls, field: Field, key: str | None, value: Any, at: datetime, lemmas: Lemmas) -> "Fact":
+    def of(cls, field: Field, key: str | None, value: Any, at: datetime, lemmas: Lemmas) -> Fact:
         if field in ARRAYS:
             return cls(field, identity(value[: CAPS[field].characters], lemmas), None, value, at)
         return cls(field, slot_of_key(key or ""), key, value, at)
@@ -64,10 +64,10 @@ class Fact(Value, frozen=True, omit_defaults=True):
         slot = f"{self.field} {self.slot}"
         return _mark(slot), _mark(f"{slot} {words_of(self.text)}")
 
-    def says_the_same(self, other: "Fact") -> bool:
+    def says_the_same(self, other: Fact) -> bool:
         return as_data(self.value) == as_data(other.value)  # for to Python, True is 1
 
-    def without(self, deleted: Iterable[int]) -> "Fact | None":
+    def without(self, deleted: Iterable[int]) -> Fact | None:
         """A project stands while any message names it. The rest may draw on each of theirs."""
         gone = set(deleted)
         left = tuple(source for source in self.sources if source not in gone)
@@ -92,7 +92,7 @@ class Memory(Value, frozen=True, omit_defaults=True):
     def like(self, other: Fact) -> Fact | None:
         return next((fact for fact in self.of(other.field) if fact.slot == other.slot), None)
 
-    def with_fact(self, new: Fact) -> "Memory | None":
+    def with_fact(self, new: Fact) -> Memory | None:
         """The model's oldest gives way. None where people's own facts fill the field."""
         others = [fact for fact in self.of(new.field) if fact.slot != new.slot]
         going = self.like(new)
@@ -102,14 +102,14 @@ class Memory(Value, frozen=True, omit_defaults=True):
                 return None
         return replace(self, facts=(*self.dropping(going).facts, new))
 
-    def dropping(self, fact: Fact | None) -> "Memory":
+    def dropping(self, fact: Fact | None) -> Memory:
         return replace(self, facts=tuple(each for each in self.facts if each is not fact))
 
-    def without_sources(self, deleted: Iterable[int]) -> "Memory":
+    def without_sources(self, deleted: Iterable[int]) -> Memory:
         gone = set(deleted)
         return replace(self, facts=tuple(filter(None, (f.without(gone) for f in self.facts))))
 
-    def changes_since(self, before: "Memory") -> list[Change]:
+    def changes_since(self, before: Memory) -> list[Change]:
         changes = [Change("removed", fact) for fact in before.facts if not self.like(fact)]
         for fact in self.facts:
             if (old := before.like(fact)) is None or not old.says_the_same(fact):

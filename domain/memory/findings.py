@@ -59,7 +59,7 @@ def _mended(text: str, answer: str) -> object:
         return None  # mending one that is cut off would make up a fact
     try:
         return json_repair.loads(text)
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         return None
 
 

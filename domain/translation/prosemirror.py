@@ -8,6 +8,7 @@ import msgspec
 
 from domain.dialogue.turns import as_data
 from domain.errors import Refusal
+from domain.nesting import is_too_deep
 from domain.translation.tokens import Token, Translator, has_letters
 
 MAX_DEPTH = 100
@@ -21,12 +22,12 @@ Node = dict[str, Any]
 
 
 def rewrite(source: str, translate: Translator) -> str:
+    if is_too_deep(data := source.removeprefix("\ufeff").encode()):
+        raise _too_deep()
     try:
-        document = msgspec.json.decode(source.removeprefix("\ufeff"))
+        document = msgspec.json.decode(data)
     except msgspec.DecodeError as error:
         raise _not_markup(str(error)) from None
-    except RecursionError:
-        raise _too_deep() from None
     if _checked(document)["type"] == "text":
         raise _not_markup("a text node must be within another")
     return as_data(_rewritten(document, translate, 0))

@@ -29,7 +29,7 @@ async def get_metrics(session: Session) -> Response[str]:
             async with asyncio.timeout(PATIENCE_S):
                 await measure(session.backend, gauges)
             reachable.labels(server).set(1)
-        except (Unavailable, TimeoutError):
+        except Unavailable, TimeoutError:
             reachable.labels(server).set(0)
     text = (generate_latest() + generate_latest(gauges)).decode()
     return Response(text, media_type=CONTENT_TYPE_LATEST.partition("; charset")[0])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from eventsourcing.application import LRUCache
@@ -34,7 +34,6 @@ from services.store.store import Store
 from services.telemetry import name_in_logs, report
 
 HttpRequest = Request[Any, Any, Any]
-Item = TypeVar("Item")
 
 REMEMBERED_QUESTIONS = 4000
 
@@ -127,7 +126,7 @@ async def read_body(request: HttpRequest, limit_bytes: int) -> bytes:
         raise Refusal("invalid_request", "The body did not arrive whole.") from None
 
 
-async def read_json(request: HttpRequest, kind: type[Item], limit_bytes: int) -> Item:
+async def read_json[Item](request: HttpRequest, kind: type[Item], limit_bytes: int) -> Item:
     body = await read_body(request, limit_bytes)
     return decode_json(msgspec.json.Decoder(kind), body, "invalid_request")
 
@@ -147,7 +146,7 @@ def paging(limit: int, cursor: str | None) -> Paging:
     return Paging(limit, int(cursor) if cursor else None)
 
 
-def items(shown: list[Item], cursor: int | None) -> Items[Item]:
+def items[Item](shown: list[Item], cursor: int | None) -> Items[Item]:
     return Items(shown, None if cursor is None else str(cursor))
 
 

@@ -158,7 +158,7 @@ class _Audit:
                 for message in batch:
                     try:
                         events += commits.events_in(decoder, message)
-                    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
                         cause = f"the message at sequence {message.seq} of {stream} is no commit"
                         raise Broken(Problem("requests", cause)) from None
                 yield events

@@ -42,9 +42,9 @@ def _write_table(out: TextIO, measured: Iterable[Cells], rows: Iterable[Cells]) 
     is_number: list[bool] = []
     for row in measured:
         lengths = [min(len(_shown(cell)), WIDEST_COLUMN) for cell in row]
-        widths = list(map(max, lengths, widths or lengths))
+        widths = list(map(max, lengths, widths or lengths, strict=True))
         numbers = [isinstance(cell, int) for cell in row]
-        is_number = list(map(max, numbers, is_number or numbers))
+        is_number = list(map(max, numbers, is_number or numbers, strict=True))
     layout = "  ".join(f"{{:{'<>'[n]}{width}}}" for n, width in zip(is_number, widths, strict=True))
     out.writelines(layout.format(*map(_shown, row)).rstrip() + "\n" for row in rows)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,9 +25,7 @@ from services.store import inbox
 from services.store.heads import Head
 from services.store.lookups import Lookup, look_up
 from services.store.store import Store
-
-if TYPE_CHECKING:
-    from services.audio import Measured
+lazy from services.audio import measure
 
 START_PATIENCE_S = 30
 
@@ -52,7 +50,7 @@ class Chunks:
         if self._asr is None:
             raise Refusal("feature_disabled", "The configuration has no `asr` section.")
         details = await self._details(meeting)
-        measured = await asyncio.to_thread(_measure, data)
+        measured = await asyncio.to_thread(lambda: measure(data))  # its import is slow too
         address = meetings.conversation_of(meeting)
         segment_id = segments.segment_id(meeting, place.user_id, place.start, place.end)
         asker, lookup = await asyncio.gather(
@@ -147,12 +145,6 @@ def _cost_of_waiting(conversation: Conversation, level: Level) -> int:
     """It counts too, so that the chunk that is one too many is refused, and not dropped later."""
     chunks = [each.question.chunk for each in conversation.open.values()]
     return sum([_cost(chunk, level) for chunk in chunks if chunk and chunk.audio_id])
-
-
-def _measure(data: bytes) -> "Measured":
-    from services.audio import measure
-
-    return measure(data)
 
 
 async def _whole(data: bytes) -> AsyncIterator[bytes]:

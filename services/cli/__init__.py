@@ -1,4 +1,4 @@
-"""The `letopis` command. Each subcommand imports what it needs, so the light ones are quick."""
+"""The `letopis` command. Its heavy imports are lazy, so that the light subcommands are quick."""
 
 import asyncio
 import resource
@@ -7,6 +7,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from importlib import import_module
 from typing import BinaryIO, get_args
 
@@ -18,6 +19,12 @@ from services.cli.credentials import local_link, local_token
 from services.cli.long_runs import prepare_for_long_run
 from services.contracts.tokens import Permission
 from services.settings.environment import read_environment, read_variables
+lazy from services.bootstrap import servers, serving
+lazy from services.cli.banner import print_banner, print_client_banner
+lazy from services.cli.chat import run_chat
+lazy from services.cli.transcribing import Recording
+lazy from services.cli.transcribing import transcribe as send_recording
+lazy from services.local_servers.programs import NATS, POSTGRES
 
 _ELSEWHERE = {"audit": "audit", "demo": "demo"} | dict.fromkeys(
     ("backup", "restore", "erasures", "dead-letters"), "operating"
@@ -45,29 +52,26 @@ def letopis() -> None:
 @letopis.command()
 def serve() -> None:
     """Run the roles in MODE."""
-    from services.bootstrap import serving
-    from services.cli.banner import print_banner, print_client_banner
-
-    prepare_for_long_run()
     # Each stream takes two sockets, and the usual soft limit is 1,024.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # macOS refuses its own hard limit
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     variables = read_variables()
     if read_environment(variables).is_client:
-        uvloop.run(serving.serve_client(variables, print_client_banner))
+        run = partial(serving.serve_client, variables, print_client_banner)
     else:
-        uvloop.run(serving.serve(variables, print_banner, asyncio.Event()))
+        run = partial(serving.serve, variables, print_banner, asyncio.Event())
+    prepare_for_long_run()
+    uvloop.run(run())
 
 
 @letopis.command()
 def rebuild() -> None:
     """Rebuild every projection from the log, while reads go on."""
-    from services.bootstrap import servers
-
+    run = partial(servers.rebuild, read_variables())
     prepare_for_long_run()
     click.echo("Rebuilding the projections...", err=True)
-    uvloop.run(servers.rebuild(read_variables()))
+    uvloop.run(run())
     click.echo("The projections are rebuilt.")
 
 
@@ -104,8 +108,6 @@ def chat(
     bearer: str | None,
 ) -> None:
     """Talk to a running Letopis, or ask it one QUESTION."""
-    from services.cli.chat import run_chat
-
     environment = read_environment(read_variables())
     bearer = bearer or local_token(environment, workspace, user, (), timedelta(days=1))
     sys.exit(0 if run_chat(url or environment.base_url, bearer, level, question) else 1)
@@ -131,26 +133,20 @@ def transcribe(
     bearer: str | None,
 ) -> None:
     """Send a recording (WAV, Ogg, FLAC or MP3) through a running Letopis, and print the minutes."""
-    from services.cli import transcribing
-
     environment = read_environment(read_variables())
     bearer = bearer or local_token(environment, workspace, user, ("platform",), timedelta(days=1))
     url = (url or environment.base_url).rstrip("/")
     with tempfile.TemporaryFile() as copy:
         if not file.seekable():  # a pipe
             shutil.copyfileobj(file, copy)
-        recording = transcribing.Recording(file if file.seekable() else copy, user, language, space)
-        is_whole = asyncio.run(
-            transcribing.transcribe(url, bearer, recording, with_summary=summary)
-        )
+        recording = Recording(file if file.seekable() else copy, user, language, space)
+        is_whole = asyncio.run(send_recording(url, bearer, recording, with_summary=summary))
     sys.exit(0 if is_whole else 1)
 
 
 @letopis.command()
 def install_servers() -> None:
     """Install nats-server and PostgreSQL, unless they are there or have a URL."""
-    from services.local_servers.programs import NATS, POSTGRES
-
     if read_environment(read_variables()).is_client:
         return  # it runs no server
     for program in (NATS, POSTGRES):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 import aiohttp
 import jwt
@@ -11,8 +10,6 @@ import msgspec
 
 from domain.errors import Refusal, SetupError
 from services.contracts.resources import Error
-
-Answer = TypeVar("Answer")
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LONGEST_EVENT_BYTES = 4 * 1024 * 1024
@@ -26,7 +23,7 @@ def printable(text: str) -> str:
 def claim_of(token: str, name: str) -> str:
     try:
         return str(jwt.decode(token, options={"verify_signature": False})[name])
-    except (jwt.InvalidTokenError, KeyError):
+    except jwt.InvalidTokenError, KeyError:
         raise SetupError("--token is not a bearer token of Letopis.") from None
 
 
@@ -45,7 +42,7 @@ async def session_with(url: str, token: str) -> AsyncIterator[aiohttp.ClientSess
         raise SetupError(f"What answers at {url} is not Letopis.") from None
 
 
-async def read(response: aiohttp.ClientResponse, kind: type[Answer]) -> Answer:
+async def read[Answer](response: aiohttp.ClientResponse, kind: type[Answer]) -> Answer:
     body = await response.read()
     if response.status not in (200, 202):
         error = msgspec.json.decode(body, type=Error).error

@@ -51,7 +51,7 @@ async def _runs_on_the_mock(environment: Environment) -> bool:
                 await read(await http.get(url + path), list[Level])
                 for path in ("/levels", "/asr-levels")
             ]
-    except (SetupError, Refusal, TimeoutError):
+    except SetupError, Refusal, TimeoutError:
         return False
     return all(levels and all(each.mock for each in levels) for levels in registries)
 

@@ -3,11 +3,11 @@
 import gc
 
 from services.settings.environment import read_environment, read_variables
+lazy from services.telemetry import configure_logging
 
 
 def prepare_for_long_run() -> None:
-    from services.telemetry import configure_logging
-
+    """To be called once the command has touched its lazy imports."""
     configure_logging(read_environment(read_variables()).log_level)
     gc.freeze()  # the collector need not walk the imported modules again and again
     gc.set_threshold(20_000)

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 
+lazy from rich.console import Console
+lazy from rich.progress import Progress as Bar
+lazy from rich.progress import TaskID
+
 from services.audit.report import Progress
 
 QUIET_S = 1  # a shorter run shows none
@@ -19,11 +23,8 @@ def showing_progress(doing: str = "Reading", *, may_draw: bool = True) -> Iterat
 
 @contextmanager
 def _bar(doing: str) -> Iterator[Progress]:
-    from rich import progress
-    from rich.console import Console
-
-    bar = progress.Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    tasks: dict[str, progress.TaskID] = {}
+    bar = Bar(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    tasks: dict[str, TaskID] = {}
     began = monotonic()
 
     def show(what: str, done: int, total: int | None) -> None:

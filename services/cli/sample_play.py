@@ -12,7 +12,7 @@ from urllib.parse import quote
 import aiohttp
 
 from domain.errors import Refusal
-from services.cli.calling import Answer, read
+from services.cli.calling import read
 from services.contracts.resources import Charge, Items, Level
 from services.settings.sample import SAMPLE_WORKSPACE, Exchange, Line, Meeting, Script
 
@@ -108,7 +108,7 @@ class Play:
         event = {"type": type_, "id": id_} | fields
         await read(await self._http.post(f"{self._url}/events?wait=true", json=event), object)
 
-    async def _get(self, path: str, kind: type[Answer]) -> Answer:
+    async def _get[Answer](self, path: str, kind: type[Answer]) -> Answer:
         return await read(await self._http.get(self._url + path), kind)
 
 

@@ -14,7 +14,7 @@ import msgspec
 
 from domain.errors import Refusal
 from services import audio
-from services.cli.calling import Answer, claim_of, printable, read, session_with
+from services.cli.calling import claim_of, printable, read, session_with
 from services.cli.progress import showing_progress
 from services.contracts.documents import (
     ChunkAccepted,
@@ -72,7 +72,7 @@ class _Meeting:
         await self.post("/love/connect", change, MeetingStatus)
         self._has_begun = True
 
-    async def post(self, path: str, body: object, kind: type[Answer]) -> Answer:
+    async def post[Answer](self, path: str, body: object, kind: type[Answer]) -> Answer:
         return await self.call("POST", path, kind, data=msgspec.json.encode(body))
 
     async def send(self, speaker: str, piece: audio.Piece) -> None:
@@ -89,7 +89,9 @@ class _Meeting:
     async def minutes(self, query: str = "limit=1") -> MeetingMinutes:
         return await self.call("GET", f"/api/v1/meetings/{self.id}?{query}", MeetingMinutes)
 
-    async def call(self, method: str, path: str, kind: type[Answer], **options: Any) -> Answer:
+    async def call[Answer](
+        self, method: str, path: str, kind: type[Answer], **options: Any
+    ) -> Answer:
         until = monotonic() + PATIENCE_S * self._has_begun
         while True:
             is_last = monotonic() >= until

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -13,8 +13,6 @@ from litestar.types import ASGIApp
 from domain.errors import Failure, Refusal
 from services.contracts.inbound import Inbound
 from services.contracts.resources import MOST_NAMED, Error, Names
-
-Answer = TypeVar("Answer")
 
 
 class Declined(Refusal):
@@ -27,7 +25,7 @@ class Opened(NamedTuple):
     headers: dict[str, str]
     pieces: AsyncIterator[bytes]
 
-    async def read(self, kind: type[Answer]) -> Answer:
+    async def read[Answer](self, kind: type[Answer]) -> Answer:
         return msgspec.json.decode(b"".join([piece async for piece in self.pieces]), type=kind)
 
 
@@ -52,10 +50,12 @@ class Api:
         self._app = app
         self._token = token
 
-    async def get(self, kind: type[Answer], path: str, /, **query: object) -> Answer:
+    async def get[Answer](self, kind: type[Answer], path: str, /, **query: object) -> Answer:
         return await self.call(kind, "GET", url(path, **query))
 
-    async def find(self, kind: type[Answer], path: str, /, **query: object) -> Answer | None:
+    async def find[Answer](
+        self, kind: type[Answer], path: str, /, **query: object
+    ) -> Answer | None:
         try:
             return await self.get(kind, path, **query)
         except Declined as declined:
@@ -74,7 +74,7 @@ class Api:
         )
         return await self.get(Names, "/api/v1/names", userId=user_ids, departmentId=department_ids)
 
-    async def call(
+    async def call[Answer](
         self,
         kind: type[Answer],
         method: str,

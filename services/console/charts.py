@@ -13,7 +13,7 @@ class Axes:
     top: int
 
     @classmethod
-    def around(cls, start: datetime, end: datetime, values: Iterable[int]) -> "Axes":
+    def around(cls, start: datetime, end: datetime, values: Iterable[int]) -> Axes:
         """The top is a round number, and so is half of it."""
         highest = max([10, *values])
         unit = 10 ** (len(str(highest)) - 2)

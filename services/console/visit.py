@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from litestar import Request, Response
@@ -19,7 +19,6 @@ from services.contracts.tokens import Caller, read_token
 
 HttpRequest = Request[Any, Any, Any]
 Page = Response[str]
-Form = TypeVar("Form")
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 THEMES = ("auto", "light", "dark")
@@ -68,7 +67,7 @@ def caller_of(request: HttpRequest) -> Caller | None:
         return None
 
 
-async def read_form(request: HttpRequest, kind: type[Form]) -> Form:
+async def read_form[Form](request: HttpRequest, kind: type[Form]) -> Form:
     fields = {
         name: str(text).replace("\r\n", "\n") for name, text in (await request.form()).items()
     }

@@ -2,38 +2,30 @@
 
 import codecs
 import re
-from array import array
 from collections.abc import Mapping
-from itertools import accumulate
-from typing import TypeVar
 
 import msgspec
 
 from domain.errors import Code, Refusal
+from domain.nesting import MAX_DEPTH, is_too_deep
 
-MAX_DEPTH = 256
 MOST_SEARCHED_BYTES = 512 * 1024  # so that a refusal stays quick
 TIME_HINTS = dict.fromkeys(
     ("`$.at`", "`$.periodStart`", "`$.periodEnd`"),
     " A time is RFC 3339 with an offset, as in 2026-08-01T00:00:00Z.",
 )
 
-T = TypeVar("T")
-
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ESCAPE = re.compile(rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]))")
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NO_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
-def decode_json(
+def decode_json[T](
     decoder: msgspec.json.Decoder[T],
     data: bytes,
     code: Code = "invalid_event",
     hints: Mapping[str, str] = TIME_HINTS,
 ) -> T:
     """`hints` say what a field takes, by its place."""
-    if _is_too_deep(data):
+    if is_too_deep(data):
         raise Refusal(code, f"The JSON is nested too deeply: the limit is {MAX_DEPTH} levels.")
     try:
         return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
@@ -55,10 +47,3 @@ def _fault_in(data: bytes, error: Exception) -> str:
         if escape[1]:  # as JavaScript leaves where it cuts a text
             return f"byte {escape.start()} begins half of a character, such as an emoji"
     return str(error) if isinstance(error, msgspec.DecodeError) else "a byte is not UTF-8"
-
-
-def _is_too_deep(data: bytes) -> bool:
-    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
-        return False
-    brackets = _STRING.sub(b"", data).translate(_STEPS, _NO_BRACKETS)
-    return any(map(MAX_DEPTH.__lt__, accumulate(array("b", brackets))))

@@ -102,7 +102,7 @@ class Job(Struct, frozen=True):
     closes: bool = False  # the request is cancelled or has ended, and is only to be wound up
 
     @classmethod
-    def of(cls, workspace: str, question: Question, current_at: int | None = None) -> "Job":
+    def of(cls, workspace: str, question: Question, current_at: int | None = None) -> Job:
         return cls(
             workspace,
             question.conversation_id,
@@ -114,13 +114,13 @@ class Job(Struct, frozen=True):
             current_at,
         )
 
-    def again(self, not_before: datetime | None = None) -> "Job":
+    def again(self, not_before: datetime | None = None) -> Job:
         return replace(self, current_at=None, not_before=not_before, waits=self.waits + 1)
 
-    def closing(self) -> "Job":
+    def closing(self) -> Job:
         return replace(self.again(), closes=True)
 
-    def next(self, progress: int, provider_id: str | None) -> "Job":
+    def next(self, progress: int, provider_id: str | None) -> Job:
         return replace(self.again(), progress=progress, provider_id=provider_id, waits=0)
 
     @property

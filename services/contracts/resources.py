@@ -1,7 +1,7 @@
 """What the HTTP API answers with."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 from urllib.parse import quote
 
 import msgspec
@@ -13,8 +13,6 @@ from domain.ledger.events import Charged, Refunded
 
 EXCERPT_CHARACTERS = 160
 MOST_NAMED = 200  # ids in one query
-
-Item = TypeVar("Item")
 
 
 def excerpt(text: str) -> str:
@@ -31,7 +29,7 @@ class Error(Resource):
     error: Failure
 
 
-class Items(Resource, Generic[Item]):
+class Items[Item](Resource):
     items: list[Item]
     next: str | None
 
@@ -59,7 +57,7 @@ class Links(Resource):
     charges: str
 
     @classmethod
-    def of(cls, request_id: str) -> "Links":
+    def of(cls, request_id: str) -> Links:
         name = quote(request_id, safe="")
         return cls(f"/api/v1/requests/{name}/events", f"/api/v1/charges?requestId={name}")
 
@@ -163,7 +161,7 @@ class Refund(Resource):
     to_balance: int
 
     @classmethod
-    def of(cls, entry: Refunded) -> "Refund":
+    def of(cls, entry: Refunded) -> Refund:
         return cls(
             id=entry.cause.id,
             at=entry.at,
@@ -202,7 +200,7 @@ class Charge(Resource, omit_defaults=True):
     refund: Refund | None = None
 
     @classmethod
-    def of(cls, charged: Charged, refunded: Refunded | None = None) -> "Charge":
+    def of(cls, charged: Charged, refunded: Refunded | None = None) -> Charge:
         fields = msgspec.structs.asdict(charged)
         del fields["window"]
         fields["token_multiplier"] = float(charged.token_multiplier)

@@ -33,7 +33,8 @@ class Caller(msgspec.Struct, frozen=True, rename={"user_id": "sub"}):
 
 
 def issue_token(secret: str, caller: Caller, expires_at: datetime) -> str:
-    return jwt.encode(msgspec.to_builtins(caller) | {"exp": expires_at}, secret, "HS256")
+    claims = msgspec.to_builtins(caller) | {"exp": expires_at}
+    return jwt.encode(claims, jwt.Key.from_secret(secret, "HS256"))
 
 
 def read_token(secret: str, token: str) -> Caller:
@@ -46,8 +47,9 @@ def read_token(secret: str, token: str) -> Caller:
 @lru_cache(maxsize=4096)  # a caller sends the same token with every request
 def _verified(secret: str, token: str) -> tuple[Caller, int]:
     # `iat` is no condition of validity: checking it would refuse an issuer whose clock is ahead.
+    key = jwt.Key.from_secret(secret, "HS256")
     try:
-        claims = jwt.decode(token, secret, ["HS256"], {"require": ["exp"], "verify_iat": False})
+        claims = jwt.decode(token, key, options={"require": ["exp"], "verify_iat": False})
         return msgspec.convert(claims, Caller), int(claims["exp"])
     except (jwt.InvalidTokenError, msgspec.ValidationError) as error:
         raise Refusal("unauthorized", f"The bearer token is not valid: {error}.") from None

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import msgspec
 
-from domain.base import Address, Cause
+from domain.base import Address, Cause, Event
 from domain.claims import Claim, event_key
 from domain.errors import Refusal
 from domain.levels import Levels
@@ -17,7 +17,7 @@ from services.event_router.known_ids import KnownIds
 from services.settings.config import Config
 from services.store.heads import Head
 from services.store.keyring import DataKey
-from services.store.reader import E, Reader, S
+from services.store.reader import Reader
 from services.store.repository import Repository, Written
 from services.store.store import Store
 
@@ -70,11 +70,11 @@ class Intake:
     async def claim(self, key: str) -> Claim | None:
         return await self.lease.known.find(self.workspace, key)
 
-    async def read(self, reader: Reader[S, E], key: str = "") -> Head[S]:
+    async def read[S, E: Event](self, reader: Reader[S, E], key: str = "") -> Head[S]:
         """For an aggregate that only inbound events change, so that a read in this lease holds."""
         return await reader.since(Address(self.workspace, key), self.lease.began_at)
 
-    async def write_once(
+    async def write_once[S, E: Event](
         self,
         repository: Repository[S, E],
         key: str,
@@ -102,7 +102,7 @@ class Intake:
         """Then its text can no longer be compared, and the platform must not bring it back."""
         return not self.origin.own_chats_only and await self.store.keyring.is_void(earlier.digest)
 
-    async def change(
+    async def change[S, E: Event](
         self,
         repository: Repository[S, E],
         key: str,

@@ -61,7 +61,7 @@ async def _start(lease: Lease, overtaking: Overtaking, batch: list[Msg]) -> list
         await overtaking.acknowledge(delivery)
 
     async def with_the_early(last: Handling) -> None:
-        await asyncio.gather(last, *map(take_early, handlings, early))
+        await asyncio.gather(last, *map(take_early, handlings, early, strict=True))
 
     return [*own[:-1], with_the_early(own[-1])] if early else own
 

@@ -1,7 +1,7 @@
 """What every step of a request has at hand."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -30,7 +30,6 @@ from services.store.keyring import DataKey
 from services.store.memories import memory_of
 from services.store.store import Store
 
-T = TypeVar("T")
 PROFILE_SHARE = 0.15  # of a prompt's room
 
 
@@ -62,7 +61,7 @@ class Context:
 
     # These two may be large, so they are read from the log, and kept in no aggregate or table.
 
-    async def materials(self, kind: type[T]) -> T | None:
+    async def materials[T](self, kind: type[T]) -> T | None:
         question = self.question
         if not question.has_materials:
             return None

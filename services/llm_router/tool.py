@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import getdoc
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,9 +16,6 @@ from services.llm_router.tool_use import ToolUse
 
 class Arguments(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A subclass's docstring is the tool's description, and its fields are the parameters."""
-
-
-A = TypeVar("A", bound=Arguments)
 
 
 class ToolError(Exception):
@@ -46,7 +43,7 @@ class Quote(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tool(Generic[A]):
+class Tool[A: Arguments]:
     name: str
     arguments: type[A]
     run: Callable[[ToolUse, A], Awaitable[str | Propose | Quote]]
@@ -63,7 +60,7 @@ class Tool(Generic[A]):
     def parse(self, fields: dict[str, Any]) -> A:
         try:
             return msgspec.convert(_without_nulls(fields), self.arguments, strict=False)
-        except (msgspec.ValidationError, RecursionError) as error:
+        except msgspec.ValidationError as error:
             raise ToolError(f"The arguments are not valid: {error}.") from None
 
 

@@ -85,7 +85,7 @@ class ToolRunner:
                     return await tool.run(use, tool.parse(fields))
         except TimeoutError:
             raise ToolError("The tool did not finish in time.") from None
-        except (ToolError, Unavailable):
+        except ToolError, Unavailable:
             raise
         except Exception as error:
             report(f"The tool {tool.name} failed", error)

@@ -39,7 +39,7 @@ def checked_manifest(path: Path) -> Manifest:
                 archive.getinfo(member_of(stream))
             if damaged := archive.testzip():
                 raise SetupError(f"{path} is damaged: the checksum of {damaged} is wrong.")
-    except (zipfile.BadZipFile, KeyError, msgspec.DecodeError, NotImplementedError):
+    except zipfile.BadZipFile, KeyError, msgspec.DecodeError, NotImplementedError:
         raise SetupError(f"{path} is not a whole backup of Letopis.") from None
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None

@@ -6,7 +6,7 @@ from asyncio import Semaphore, sleep, to_thread
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import quote
 
 import aiohttp
@@ -34,8 +34,6 @@ _NOT_SENT = (
     aiohttp.ClientHttpProxyError,
 )
 _TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10, sock_read=120)
-
-T = TypeVar("T")
 
 
 class _Answer(NamedTuple):
@@ -154,7 +152,7 @@ class Datalab:
         return _Answer(response.status, replies.decode(body), retry_after_s(response.headers))
 
 
-async def _with_retries(attempt: Callable[[], Awaitable[T]]) -> T:
+async def _with_retries[T](attempt: Callable[[], Awaitable[T]]) -> T:
     for failures in range(1, MAX_ATTEMPTS):
         try:
             return await attempt()

@@ -57,7 +57,7 @@ def decode(body: bytes | bytearray) -> Reply:
     """A body of any other shape, such as a proxy's error page, says nothing."""
     try:
         return msgspec.json.decode(body, type=Reply)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return Reply()
 
 

@@ -88,7 +88,7 @@ def _fault(status: int, said: str, offered_tools: bool) -> Fault:
 def _error_fields(body: bytes) -> dict[str, Any]:
     try:
         document = msgspec.json.decode(body)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return {}
     match document:
         case {"error": dict(fields)} | [{"error": dict(fields)}]:

@@ -4,14 +4,14 @@ import re
 from functools import cache
 from typing import Any
 
+lazy import pymorphy3  # type: ignore[import-untyped]
+
 LONGEST_WORD = 40
 _RUSSIAN = re.compile(rf"[а-я]{{1,{LONGEST_WORD}}}")
 
 
 @cache
 def _analyser() -> Any:
-    import pymorphy3  # type: ignore[import-untyped]
-
     return pymorphy3.MorphAnalyzer()
 
 

@@ -16,6 +16,9 @@ from services.providers.worker.provider import WorkerProvider
 from services.settings.config import ProviderConfig
 from services.settings.sample import load_sample
 
+# Its SDK brings pydantic and httpx, which no one else needs in memory.
+lazy from services.providers.gigachat.provider import GigaChatProvider
+
 
 @asynccontextmanager
 async def open_providers(
@@ -32,9 +35,6 @@ async def open_providers(
                 case "openai":
                     return OpenAIProvider(config, session)
                 case "gigachat":
-                    # Its SDK brings pydantic and httpx, which no one else needs in memory.
-                    from services.providers.gigachat.provider import GigaChatProvider
-
                     return await stack.enter_async_context(aclosing(GigaChatProvider(config)))
                 case "worker":
                     return WorkerProvider(nats)

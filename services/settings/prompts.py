@@ -34,7 +34,7 @@ def _files(folder: Path) -> list[Path]:
 def _read(path: Path) -> Template:
     try:
         return Template(path.read_text("utf-8-sig").strip())
-    except (OSError, UnicodeDecodeError):
+    except OSError, UnicodeDecodeError:
         raise SetupError(f"{path}: expected a readable file of UTF-8 text.") from None
 
 

@@ -30,7 +30,7 @@ def provider_mistakes(provider: ProviderConfig, *, is_asr: bool) -> Iterator[str
     if given.ca_bundle:
         try:
             trusting(given.ca_bundle)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             yield "endpointConfig.caBundle: expected a readable file of PEM certificates"
     for level_id, served in provider.serves.items():
         for name in served.capabilities.parameters or ():

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -13,10 +13,8 @@ from services.store.broker import StoredMessage
 MAX_EVENTS = 1024  # for life: stored positions count in it
 MAX_BYTES = 960 * 1024
 
-Item = TypeVar("Item")
 
-
-class Commit(Struct, Generic[Item], frozen=True, rename="camel"):
+class Commit[Item](Struct, frozen=True, rename="camel"):
     format: Literal[1]
     id: str
     workspace: str

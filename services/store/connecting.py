@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -28,8 +27,6 @@ NO_JETSTREAM = (10039, 10076)
 # Each server's JetStream settings, which config/nats/accounts.conf lets us ask for.
 SETTINGS_SUBJECT = "letopis.servers"
 SETTINGS_PATIENCE_S = 0.3
-
-T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -77,7 +74,7 @@ async def _dial(url: str, files: NatsFiles) -> NatsClient:
             reconnect_time_wait=1,
             ping_interval=2,
         )
-    except (nats.errors.Error, OSError, ValueError):
+    except nats.errors.Error, OSError, ValueError:
         if not errors:
             raise SetupError("NATS_URL must read nats://user:password@host:port.") from None
         reason = errors[0] or "it did not answer"
@@ -104,7 +101,7 @@ async def _check_server(broker: Broker, needs_jetstream: bool) -> None:
         raise SetupError("The NATS server has no JetStream for this user: turn it on.") from None
 
 
-async def patiently(broker: Broker, step: Callable[[], Awaitable[T]]) -> T:
+async def patiently[T](broker: Broker, step: Callable[[], Awaitable[T]]) -> T:
     """A cluster that is starting, or has lost a node, first has to choose its leaders."""
     until = monotonic() + ELECTION_PATIENCE_S * broker.client.is_clustered
     while True:

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from math import inf
-from typing import Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,10 +9,8 @@ from msgspec.structs import replace
 from domain.base import Address
 from services.store.broker import StoredMessage
 
-S = TypeVar("S")
 
-
-class Head(Struct, Generic[S], frozen=True):
+class Head[S](Struct, frozen=True):
     """An aggregate as of its commit at `sequence`."""
 
     address: Address
@@ -27,7 +24,7 @@ class Head(Struct, Generic[S], frozen=True):
     confirmed_at: float = -inf  # when, on the monotonic clock, it was last known to be the latest
 
 
-class Heads(Generic[S]):
+class Heads[S]:
     """Tails take most of the room, so they go first: a bare head still saves a load."""
 
     def __init__(self, most: int, most_tail_bytes: int) -> None:

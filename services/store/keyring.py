@@ -14,7 +14,7 @@ from contextlib import suppress
 from math import inf
 from time import monotonic
 from types import GenericAlias
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from eventsourcing.application import LRUCache
@@ -30,8 +30,6 @@ CACHED_KEYS = 20_000
 TRUSTED_S = 1  # how long a cached key may outlive its erasure
 SALT_BYTES = 16
 KDF_ROUNDS = 200_000  # for life: the stored record does not name it
-
-T = TypeVar("T")
 
 
 def _cipher(key: bytes) -> AESCipher:
@@ -90,7 +88,7 @@ class Keyring:
         self._checking = asyncio.Lock()
 
     @classmethod
-    async def unlock(cls, broker: Broker, master_key: str) -> "Keyring":
+    async def unlock(cls, broker: Broker, master_key: str) -> Keyring:
         """The first start stores a salt and a sealed id, by which later ones check their key."""
 
         def first_record() -> bytes:
@@ -149,11 +147,11 @@ class Keyring:
         key = await self.find(sealed.owner, sealed.keys) if sealed else None
         return key.unseal(sealed) if key and sealed else ""
 
-    async def open_as(self, sealed: Sealed | None, kind: type[T]) -> T | None:
+    async def open_as[T](self, sealed: Sealed | None, kind: type[T]) -> T | None:
         text = await self.open(sealed)
         return msgspec.json.decode(text, type=kind) if text else None
 
-    async def open_all(self, sealed: Sealed | None, kind: type[T]) -> list[T]:
+    async def open_all[T](self, sealed: Sealed | None, kind: type[T]) -> list[T]:
         """For a sealed JSON array."""
         items: Any = GenericAlias(list, kind)
         return await self.open_as(sealed, items) or []

@@ -1,18 +1,16 @@
 """A projected row that is as current as a conversation, for a decision that must not repeat."""
 
 from dataclasses import dataclass
-from typing import Generic
 
 from domain.base import Address
 from domain.conversation.state import Conversation
-from projections.rows import Row
 from projections.table import Table
 from services.store.heads import Head
 from services.store.store import Store
 
 
 @dataclass(frozen=True)
-class Lookup(Generic[Row]):
+class Lookup[Row]:
     store: Store
     table: Table[Row]
     key: str
@@ -28,7 +26,9 @@ class Lookup(Generic[Row]):
         return row
 
 
-async def look_up(store: Store, table: Table[Row], conversation: Address, key: str) -> Lookup[Row]:
+async def look_up[Row](
+    store: Store, table: Table[Row], conversation: Address, key: str
+) -> Lookup[Row]:
     """Waits for projections that are far behind, so that few commits are left to read."""
     needed = (await store.conversations.at_least(conversation, 1)).before_tail
     while True:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from math import inf
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -26,12 +26,9 @@ SHORT_SEARCH = 5000  # messages of a stream: about one of the server's files
 FEW_COMMITS = 16
 FEW_WHEN_COLD = 3
 
-S = TypeVar("S")
-E = TypeVar("E", bound=Event)
-
 
 @dataclass(frozen=True)
-class Aggregate(Generic[S, E]):
+class Aggregate[S, E: Event]:
     stream: str
     subject: Callable[[Address], str]
     initial: S
@@ -48,7 +45,7 @@ class Stored(Struct, frozen=True):
     events: list[Recorded[Event]]
 
 
-class _Snapshot(Struct, Generic[S], frozen=True):
+class _Snapshot[S](Struct, frozen=True):
     shape: str
     state: S
     sequence: int
@@ -56,7 +53,7 @@ class _Snapshot(Struct, Generic[S], frozen=True):
     hash: str | None
 
 
-class Reader(Generic[S, E]):
+class Reader[S, E: Event]:
     def __init__(self, broker: Broker, aggregate: Aggregate[S, E]) -> None:
         self.broker = broker
         self.aggregate = aggregate

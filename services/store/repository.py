@@ -7,34 +7,34 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from functools import reduce
 from time import monotonic
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from domain.base import Address
+from domain.base import Address, Event
 from domain.errors import Refusal, Unavailable
 from services.store import commits
 from services.store.broker import Broker, Conflict, StoredMessage
 from services.store.heads import Head
-from services.store.reader import Aggregate, E, Reader, S
+from services.store.reader import Aggregate, Reader
 from services.telemetry import pause_after, report
 
 
-class Written(NamedTuple, Generic[S, E]):
+class Written[S, E: Event](NamedTuple):
     events: Sequence[E]
     head: Head[S]  # after the commit, which other commands may have shared
 
 
 @dataclass
-class _Command(Generic[S, E]):
+class _Command[S, E: Event]:
     decide: Callable[[Head[S]], Awaitable[Sequence[E]]]
     result: asyncio.Future[Written[S, E]] = field(default_factory=asyncio.Future)
     asked_at: float = field(default_factory=monotonic)
 
 
 @dataclass
-class _Draft(Generic[S, E]):
+class _Draft[S, E: Event]:
     """The next commit, and what each command that shares it will be told."""
 
     state: S
@@ -44,7 +44,7 @@ class _Draft(Generic[S, E]):
     decisions: list[tuple[_Command[S, E], Sequence[E] | Exception]] = field(default_factory=list)
 
 
-class Repository(Reader[S, E]):
+class Repository[S, E: Event](Reader[S, E]):
     def __init__(self, broker: Broker, aggregate: Aggregate[S, E]) -> None:
         super().__init__(broker, aggregate)
         self._waiting: dict[Address, list[_Command[S, E]]] = {}
@@ -158,7 +158,7 @@ class Repository(Reader[S, E]):
                 found = await self.broker.next(self.aggregate.stream, subject, after)
                 if found is None:
                     return await self.broker.append(subject, data, after)
-            except (Conflict, Unavailable):
+            except Conflict, Unavailable:
                 failures += 1
                 await pause_after(failures)
                 continue
@@ -167,7 +167,9 @@ class Repository(Reader[S, E]):
             return found.seq
 
 
-def _resolve(command: _Command[S, E], decision: Sequence[E] | Exception, head: Head[S]) -> None:
+def _resolve[S, E: Event](
+    command: _Command[S, E], decision: Sequence[E] | Exception, head: Head[S]
+) -> None:
     if command.result.done():  # its caller was cancelled
         return
     if isinstance(decision, Exception):

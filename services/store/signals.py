@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import msgspec
 import nats.errors
@@ -24,7 +23,6 @@ from services.store.broker import Broker
 AnySignal = (
     Applied | Awaited | Ended | Cancelled | Erased | Lined | Present | ProfileChanged | TextWanted
 )
-Signal = TypeVar("Signal", bound=AnySignal)
 _RUNNING = "signal.running"
 
 
@@ -34,7 +32,7 @@ async def send(broker: Broker, signal: AnySignal) -> None:
         await broker.client.publish(subject, msgspec.msgpack.encode(signal))
 
 
-async def listen(
+async def listen[Signal: AnySignal](
     broker: Broker, kind: type[Signal], hear: Callable[[Signal], Awaitable[None]]
 ) -> None:
     decoder = msgspec.msgpack.Decoder(kind)

@@ -71,7 +71,7 @@ class Platform:
                         self.received[sent["requestId"]][message.data] = sent
                         self._ended[sent["requestId"]].set()
                     await message.ack()
-            except (TimeoutError, nats.errors.Error):
+            except TimeoutError, nats.errors.Error:
                 await asyncio.sleep(0.02)
 
     async def act(self, goes_on):
@@ -144,7 +144,7 @@ class Platform:
             return await self.nats.jetstream().publish(
                 f"ai.in.{ws.name}", json.dumps(sent).encode(), 2
             )
-        except (TimeoutError, nats.errors.Error):
+        except TimeoutError, nats.errors.Error:
             if self._chance.random() < 0.2:  # its node may be cut off
                 await self.nats.force_reconnect()
 

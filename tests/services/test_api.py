@@ -36,8 +36,8 @@ async def test_a_bad_token_is_401(ws):
         ws.token("ann", workspace="a.*"),
         ws.token("ann", workspace="a" * 65),
         ws.token("ann", permissions="platform"),
-        jwt.encode(claims, SECRET),
-        jwt.encode(lasting, SECRET[::-1]),
+        jwt.encode(claims, jwt.Key.from_secret(SECRET)),
+        jwt.encode(lasting, jwt.Key.from_secret(SECRET[::-1])),
         jwt.encode(lasting, None, "none"),
     ):
         assert (await ws.call("GET", "/levels", token=token)).refusal == (401, "unauthorized")

@@ -222,7 +222,7 @@ DAMAGED = {
     "UTF-16": (EXPORT.decode().encode("utf-16"), 1, "UTF-16"),
     "gzip": (gzip.compress(EXPORT), 1, "compressed"),
     "endless": (b'{"' + b"x" * 10**7, 1, "longer than"),
-    "nested": (b'{"x":' + b"[" * 10**5, 1, "damaged"),
+    "nested": (b'{"x":' + b"[" * 10**5 + b"?}", 1, "damaged"),
 }
 
 

@@ -115,6 +115,7 @@ def variables_of(line, site):
     """Those of a line that serves, with our servers in the place of its own."""
     ours = {
         "http://127.0.0.1:11434/v1": site.standin.url,
+        "http://127.0.0.1:8000/v1": site.standin.url,
         "nats://worker:password@nats.example:4222": account_url(site.folder, "worker"),
     }
     *assignments, last = shlex.split(with_ours(line, ours).replace("letopis serve", "./run"))

@@ -274,9 +274,10 @@ async def test_for_an_empty_id_one_is_made_and_used_for_call_and_result(ask):
         ({"title": "T", "id": "forged"}, "`id`"),
         ("[1]", "JSON object"),
         ('{"title": ' + "[" * 5000 + "]" * 5000 + "}", "JSON object"),
+        ('{"title": ' + "[" * 255 + "]" * 255 + "}", "$.title"),
         ({"title": "T", "description": "x" * 300_000}, "send less"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 async def test_bad_arguments_go_back_to_the_model(ask, arguments, named):
     request, calls = await ask(calling((TASK, arguments)))

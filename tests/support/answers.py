@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-TALLY = object()
+TALLY = sentinel("TALLY")
 
 
 class Gate:

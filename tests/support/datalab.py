@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-HANG_UP = object()  # a fault: the request is read, and the connection closed with no answer
+HANG_UP = sentinel("HANG_UP")  # the request is read, and the connection closed with no answer
 
 
 def refusal(status, detail="No.", headers=None):

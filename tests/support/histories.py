@@ -44,7 +44,7 @@ def eventful(seed, steps, start=START, longest_pause=10 * DAY):
                 holds.append(books.hold(tokens, 80, multiplier, **payer))
             else:
                 holds.append(books.hear(f"{tokens}.25", multiplier, **payer))
-        except (Refusal, HoldMustWait):
+        except Refusal, HoldMustWait:
             books.refuse()
 
     def charge():

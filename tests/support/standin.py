@@ -122,7 +122,7 @@ class StandIn:
             if isinstance(step, Streamed):
                 return await _play(request, call, wire, step)
             return await _send(request, step)
-        except (asyncio.CancelledError, ConnectionError):
+        except asyncio.CancelledError, ConnectionError:
             call.disconnected.set()
             raise asyncio.CancelledError from None
         finally:

@@ -79,7 +79,7 @@ class Workspace:
 
     def token(self, user="platform", *permissions, **claims):
         claims = {"sub": user, "workspace": self.name, "exp": time.time() + 3600} | claims
-        return jwt.encode({"permissions": permissions} | claims, SECRET)
+        return jwt.encode({"permissions": permissions} | claims, jwt.Key.from_secret(SECRET))
 
     async def call(self, method, path, body=None, token=None, via=None, headers=None):
         token = self.token("platform", "platform") if token is None else token

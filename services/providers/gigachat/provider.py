@@ -42,7 +42,7 @@ class GigaChatProvider:
             call.cancel()
 
     async def _call(
-        self, payload: dict[str, Any], streaming: bool, answer: "_Answer"
+        self, payload: dict[str, Any], streaming: bool, answer: _Answer
     ) -> ProviderError | None:
         signing_in = True
         try:

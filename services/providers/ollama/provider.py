@@ -88,7 +88,7 @@ async def _documents(body: aiohttp.StreamReader) -> AsyncGenerator[bytes]:
 def _decoded(document: bytes) -> _Line:
     try:
         return msgspec.json.decode(document.decode(errors="replace"), type=_Line)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         raise unreadable() from None
 
 

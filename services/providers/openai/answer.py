@@ -38,7 +38,7 @@ class _Part(Struct, gc=False):
     type: str = "text"
     text: str | None = None
     refusal: str | None = None
-    thinking: "str | list[_Part] | None" = None
+    thinking: str | list[_Part] | None = None
 
 
 class _Message(Struct, gc=False):
@@ -135,7 +135,7 @@ class AnswerReader:
 def _decoded(document: bytes) -> _Chunk:
     try:  # a model's last token may be half of a character
         return _CHUNK.decode(document.decode(errors="replace"))
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         raise unreadable() from None
 
 

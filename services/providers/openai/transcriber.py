@@ -15,6 +15,7 @@ from services.providers.faults import refusal
 from services.providers.openai import quirks
 from services.providers.openai.endpoint import Endpoint, read_start
 from services.settings.config import ProviderConfig, ServedModel
+lazy from services.audio import pieces
 
 MAX_ANSWER_BYTES = 1024 * 1024
 
@@ -62,11 +63,9 @@ class OpenAITranscriber:
 def _decoded(body: bytes) -> _Transcription:
     try:
         return msgspec.json.decode(body, type=_Transcription)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return _Transcription()
 
 
 def _cut(data: bytes, most_seconds: int) -> list[bytes]:
-    from services.audio import pieces
-
     return [each.wav for each in pieces(io.BytesIO(data), most_seconds) if not each.is_silent]

@@ -39,11 +39,11 @@ class WorkerProvider:
                 await pause_after(refusals, first_s=0.02, longest_s=0.5)
         except nats.errors.Error:
             raise ProviderError("NATS did not take the call to a worker.", "lost") from None
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError, UnicodeDecodeError:
             raise ProviderError("The worker's answer cannot be read.", "lost") from None
 
     @asynccontextmanager
-    async def _send(self, model: str, subject: str, call: list[bytes]) -> AsyncIterator["_Replies"]:
+    async def _send(self, model: str, subject: str, call: list[bytes]) -> AsyncIterator[_Replies]:
         if not self._client.is_connected:  # else the call would wait in a buffer, and go out late
             raise ProviderError("NATS is not connected, so no worker can be reached.", "lost")
         replies, reply = _Replies(self._client, model, call[1:]), wire.new_reply_subject()
