@@ -17,7 +17,7 @@ from services.local_servers.programs import NATS
 from tests.support.processes import LETOPIS, ROOT, eventually, free_port
 from tests.support.workspace import SECRET
 
-LITELLM_VERSION = "1.117.1"
+LITELLM_VERSION = "1.116.0"
 LITELLM_HOME = ROOT / ".tools" / f"litellm-{LITELLM_VERSION}"
 
 
