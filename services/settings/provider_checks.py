@@ -44,4 +44,6 @@ def trusting(ca_bundle: str | None) -> ssl.SSLContext:
     context = ssl.create_default_context()
     if ca_bundle:
         context.load_verify_locations(Path(ca_bundle).expanduser())
+        # An authority that the operator names may lack the extensions that RFC 5280 asks for.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context

@@ -149,6 +149,8 @@ def _tls(files: NatsFiles) -> ssl.SSLContext | None:
         return None
     try:
         context = ssl.create_default_context(cafile=files.ca)
+        if files.ca:  # a home-made authority often lacks the extensions that RFC 5280 asks for
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if files.cert:
             context.load_cert_chain(files.cert, files.key, password="")
     except OSError:
