@@ -71,12 +71,12 @@ def fit(templates: Templates, scene: Scene, limits: Limits) -> Fitted:
         system.append(say("last_round"))
     needed = PROMPT_OVERHEAD_TOKENS + sum(map(cost, [*system, scene.question]))
     least = needed + cost(say("omitted")) + cost(LOST_QUESTION.content)
-    # Halving may overshoot, so the question is first tried alone.
-    if least > max(limits.budget, limits.unhalved_budget):
+    # Halving may overshoot, so the question is first tried alone, unless that loses tools' results.
+    if least > (most := max(limits.budget, 0 if scene.rounds else limits.unhalved_budget)):
         raise Refusal(
             "context_exceeded",
             f"The question and the instructions may take {needed} tokens, "
-            f"and the model has room for {needed + limits.budget - least}.",
+            f"and the model has room for {needed + most - least}.",
         )
     room = max(limits.budget - least, 0)
 

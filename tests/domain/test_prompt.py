@@ -154,6 +154,8 @@ def test_a_question_that_halving_leaves_no_room_for_is_tried_alone_and_only_once
     assert [turn.content for turn in fit(TEMPLATES, scene, halved).prompt.turns[1:]] == ["x" * 1200]
     with pytest.raises(Refusal):
         fit(TEMPLATES, scene, halved.halved_to(800))
+    with pytest.raises(Refusal):
+        fit(TEMPLATES, scene._replace(rounds=[round_of("found")]), halved)
 
 
 def test_a_question_that_cannot_fit_is_refused_rather_than_cut():
