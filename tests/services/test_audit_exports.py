@@ -1,5 +1,6 @@
 """Exports, honest, forged and damaged, against `verify` and against the auditors' own script."""
 
+import ast
 import asyncio
 import gzip
 import json
@@ -270,6 +271,7 @@ async def test_the_command_needs_no_server_and_no_secret(tmp_path):
 
 async def by_the_script(folder, data, *head):
     [script] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/audit.md").read_text(), re.DOTALL)
+    ast.parse(script, feature_version=(3, 9))  # an auditor has whatever Python their system has
     (path := folder / "export").write_bytes(data)
     return await run(path, *head, command=(sys.executable, "-I", "-S", "-c", script))
 
