@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from time import monotonic
 from typing import Literal
 
 import msgspec
@@ -18,6 +19,8 @@ from services.store.topology import create_consumer, is_acknowledged
 
 PULL_EXPIRES_S = 2
 PULL_MAX_BYTES = 4 * 1024 * 1024
+NEWS_TAKES_S = 2  # for each node of a cluster to hear of a new consumer
+ASK_AGAIN_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Consumer:
         if not self.is_acknowledged:
             client.takers[subscription._id] = take
         owed = delivered = 0
+        known_at = monotonic() + NEWS_TAKES_S if self.exclusive else 0
         try:
             while True:
                 if owed <= 0:
@@ -59,6 +63,11 @@ class Consumer:
                 if not arrived:
                     wake.clear()
                     await self._wait(wake)
+                if monotonic() < known_at and len(arrived) == 1 and _is_unheard(arrived[0]):
+                    arrived.clear()
+                    owed = 0
+                    await asyncio.sleep(ASK_AGAIN_S)
+                    continue
                 batch = [message for message in arrived if message.reply]
                 ends = [_end_of_pull(self.stream, each) for each in arrived if not each.reply]
                 is_idle = not arrived or "expired" in ends  # with no word, the pull is lost
@@ -88,6 +97,10 @@ class Consumer:
                 await wake.wait()
         except TimeoutError:  # even an expiry is announced, so see whether the consumer is there
             await self.broker.api(f"CONSUMER.INFO.{self.stream}.{self.name}")
+
+
+def _is_unheard(message: Msg) -> bool:
+    return not message.reply and (message.headers or {}).get("Status") == "503"
 
 
 def _end_of_pull(stream: str, status: Msg) -> Literal["full", "cut", "expired"]:

@@ -203,6 +203,22 @@ async def test_a_projector_hurries_for_a_read(site, monkeypatch):
     await asyncio.wait([projecting])
 
 
+async def test_a_new_consumer_is_waited_for_but_not_for_ever(site):
+    store = await site.open_store()
+    await store.ledgers.execute(LEDGER, add(1))
+    async with exclusive_consumer(store.broker, "LEDGER", "feed", opt_start_seq=1) as consumer:
+        # To a node that has not heard of it yet, it is as if it were not there.
+        await site.nats.jsm().delete_consumer("LEDGER", consumer.name)
+        async with aclosing(consumer.batches(10)) as batches:
+            first = asyncio.create_task(anext(batches))
+            await asyncio.sleep(0.1)
+            await consumer.create()
+            assert len(await first) == 1
+        await site.nats.jsm().delete_consumer("LEDGER", consumer.name)
+        with pytest.raises(Unavailable, match="no consumer"):
+            await anext(consumer.batches(10))
+
+
 async def test_a_reader_notices_a_delivery_that_went_elsewhere(site):
     broker = (await site.open_store()).broker
     for _ in range(2):
