@@ -68,7 +68,10 @@ class CallPath:
             Address(workspace, request.question.conversation_id),
             lambda state: conversation.record_call(state, request.progress, outcome, sequel),
         )
-        await self._settlement.close(workspace, hold.call, outcome if recorded.events else None)
+        if recorded.events:
+            await self._settlement.close(workspace, hold.call, outcome)
+        else:  # a replaced leader may have refused the very write that its successor stored
+            await self._settlement.close_as_recorded(workspace, hold.call, recorded.head)
         return recorded.events
 
     async def _hold(

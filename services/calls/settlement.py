@@ -7,7 +7,7 @@ from domain.base import Address
 from domain.conversation import state as conversation
 from domain.conversation.request import Request
 from domain.conversation.steps import CallAnswered, CallFailed, Outcome
-from domain.errors import Refusal
+from domain.errors import Refusal, Unavailable
 from domain.ledger import alerts, plans, spending
 from domain.ledger.events import AlertRaised, Call, Charged, LedgerEvent
 from domain.ledger.state import Ledger
@@ -15,6 +15,7 @@ from services import metrics
 from services.calls.alerts import send_alerts
 from services.contracts.internal import Job
 from services.settings.config import BillingConfig
+from services.store.heads import Head
 from services.store.store import Store
 
 
@@ -69,12 +70,19 @@ class Settlement:
     async def recover(self, workspace: str, call: Call) -> None:
         """For a call whose maker is taken for dead. The mark comes first, so that no answer can
         be recorded after we have looked for one."""
-        conversations = self._store.conversations
-        marked = await conversations.execute(
+        marked = await self._store.conversations.execute(
             Address(workspace, call.conversation_id),
             lambda state: conversation.abandon(state, datetime.now(UTC), call.request_id, call.id),
         )
-        async for commit in conversations.commits_after(marked.head, call.log_sequence):
+        await self.close_as_recorded(workspace, call, marked.head)
+
+    async def close_as_recorded(
+        self, workspace: str, call: Call, head: Head[conversation.Conversation]
+    ) -> None:
+        """By what the log holds up to `head`, after which no outcome of the call can come."""
+        if head.sequence < call.log_sequence:  # read from a leader that has been replaced
+            raise Unavailable("The log was read as it stood before the call.")
+        async for commit in self._store.conversations.commits_after(head, call.log_sequence):
             for each in commit.events:
                 if isinstance(each.event, Outcome) and each.event.call_id == call.id:
                     return await self.close(workspace, call, each.event)

@@ -2,11 +2,19 @@
 
 import asyncio
 import signal
+from datetime import UTC, datetime
 
 import psutil
 import pytest
 
+from domain.base import Address
+from domain.conversation.request import CANCELLED
+from domain.conversation.steps import CallAnswered, ModelRef, RequestFailed
+from domain.errors import Unavailable
+from domain.ledger.usage import Usage
+from services.calls.settlement import Settlement
 from services.local_servers.nats import private_nats
+from services.settings.config import BillingConfig
 from tests.support.processes import DOOMED, eventually
 from tests.support.standin import Streamed, calling
 from tests.support.workspace import direct, event
@@ -132,6 +140,38 @@ async def test_with_no_llm_router_left_the_sweeper_charges_a_recorded_answer(sit
     [charge] = await eventually(ws.charges)
     assert charge["billedTokens"] == site.standin.calls[0].tokens
     assert (await ws.window())["held"] == 0
+
+
+async def call_in_hand(site):
+    await site.start()
+    ws, question, store = site.workspace(), direct(), await site.open_store()
+    gate = site.standin.hold(question["text"])
+    await ws.publish(question)
+    await gate.reached.wait()
+    [hold] = (await store.ledgers.latest(Address(ws.name))).state.holds.values()
+    return ws, store, hold.call, gate
+
+
+async def test_an_answer_that_was_stored_though_its_write_was_refused_is_charged(site):
+    ws, store, call, gate = await call_in_hand(site)
+    now, model = datetime.now(UTC), ModelRef(call.provider_id, call.model)
+    stored = [
+        CallAnswered(now, call.request_id, call.id, model, "chat", Usage(5, 2), 7),
+        RequestFailed(now, call.request_id, CANCELLED),
+    ]
+    await store.conversations.execute(Address(ws.name, call.conversation_id), lambda _: stored)
+    gate.opened.set()
+    await ws.outbox(at_least=1)
+    assert [each["billedTokens"] for each in await ws.entries("charged")] == [7]
+
+
+async def test_no_hold_is_released_on_a_reading_of_the_log_from_before_its_call(site):
+    ws, store, call, gate = await call_in_hand(site)
+    stale = store.conversations.cached(Address(ws.name, call.conversation_id))
+    with pytest.raises(Unavailable):
+        await Settlement(store, BillingConfig()).close_as_recorded(ws.name, call, stale)
+    gate.opened.set()
+    assert len(await eventually(ws.charges)) == 1
 
 
 async def test_a_paused_replica_that_wakes_with_an_answer_doubles_nothing(site):
