@@ -1,6 +1,7 @@
 """Finds the request that a job points at."""
 
 from domain.conversation.request import Request
+from domain.errors import Unavailable
 from projections.requests import REQUESTS
 from services.contracts.internal import Job
 from services.store.store import Store
@@ -11,7 +12,10 @@ async def find_open(store: Store, job: Job) -> Request | None:
         head = await store.conversations.latest(job.conversation)
     else:
         head = await store.conversations.at_least(job.conversation, job.current_at)
-    return head.state.open.get(job.request_id)
+    request = head.state.open.get(job.request_id)
+    if head.sequence <= job.accepted_after or (request and request.progress < job.progress):
+        raise Unavailable("The log was read as it stood before the job.")  # from a replaced leader
+    return request
 
 
 async def find_open_or_ended(store: Store, job: Job) -> Request:

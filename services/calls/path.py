@@ -70,7 +70,7 @@ class CallPath:
         )
         if recorded.events:
             await self._settlement.close(workspace, hold.call, outcome)
-        else:  # a replaced leader may have refused the very write that its successor stored
+        else:
             await self._settlement.close_as_recorded(workspace, hold.call, recorded.head)
         return recorded.events
 
@@ -91,7 +91,7 @@ class CallPath:
             level=route.level.id,
             token_multiplier=route.level.token_multiplier,
             conversation_id=question.conversation_id,
-            log_sequence=max(question.seen.conversation, head.sequence),
+            log_sequence=max(question.seen.conversation + 1, head.sequence),
             expires_at=ends_at + RECORDING_GRACE,
             duration_seconds=question.chunk.duration_seconds if question.chunk else None,
         )

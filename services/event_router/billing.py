@@ -2,7 +2,7 @@
 
 from domain.base import Address
 from domain.claims import refund_key
-from domain.errors import Refusal
+from domain.errors import Refusal, Unavailable
 from domain.ledger import plans, spending
 from domain.ledger.events import Charged, LedgerEvent
 from domain.ledger.state import Ledger
@@ -50,4 +50,6 @@ async def _find_charge(intake: Intake, charge_id: str) -> Charged | None:
     if position is None:
         position = await position_of_charge(await store.current_projections(), workspace, charge_id)
     entry = await store.ledgers.event_at(Address(workspace), position) if position else None
+    if position and entry is None:
+        raise Unavailable("The ledger was read as it stood before the charge.")
     return entry if isinstance(entry, Charged) and entry.id == charge_id else None

@@ -68,8 +68,9 @@ async def erase(intake: Intake, event: inbound.UserErased) -> None:
     user = Address(intake.workspace, event.user_id)
 
     async def decide(_: Head[Employee]) -> list[EmployeeErased]:
-        key_id, through = await store.keyring.id_of(*user), await _end_of_log(store)
-        return [EmployeeErased(datetime.now(UTC), cause, key_id, through)]
+        # A read that finds no key may be out of date. The write that makes one cannot be.
+        key_id = await store.keyring.id_of(*user) or (await store.keyring.key_of(*user)).ids[0]
+        return [EmployeeErased(datetime.now(UTC), cause, key_id, await _end_of_log(store))]
 
     write = intake.write_once(store.employees, user.key, cause, decide)
     await followed_up(write, partial(_follow_up, store, user))

@@ -170,6 +170,8 @@ class Keyring:
         if await self._broker.get("KEYS", key_id):
             await self._broker.publish(f"key.erased.{key_id}", b"")
             await self._broker.api("STREAM.MSG.DELETE.KEYS", {"seq": key_id})  # and overwrites it
+        elif not await self._broker.last("KEYS", f"key.erased.{key_id}"):
+            raise Unavailable(f"The data key {key_id} is missing from KEYS.")
         self.recheck()
 
     def recheck(self) -> None:

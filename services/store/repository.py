@@ -141,6 +141,11 @@ class Repository[S, E: Event](Reader[S, E]):
         subject = self.aggregate.subject(head.address)
         try:
             sequence = await self.broker.append(subject, data, head.sequence)
+        except Conflict:
+            if not self.broker.client.is_clustered:
+                raise
+            # A replaced leader may have refused the very append that its successor stored.
+            sequence = await self._resolve_doubt(subject, data, head.sequence)
         except Unavailable as error:
             report("A write is waiting", error)
             sequence = await self._resolve_doubt(subject, data, head.sequence)
