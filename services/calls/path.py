@@ -91,6 +91,7 @@ class CallPath:
             level=route.level.id,
             token_multiplier=route.level.token_multiplier,
             conversation_id=question.conversation_id,
+            # At least the acceptance, which follows what the question had seen.
             log_sequence=max(question.seen.conversation + 1, head.sequence),
             expires_at=ends_at + RECORDING_GRACE,
             duration_seconds=question.chunk.duration_seconds if question.chunk else None,

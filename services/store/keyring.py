@@ -167,11 +167,9 @@ class Keyring:
 
     async def destroy(self, key_id: int) -> None:
         """Safe to repeat. The tombstone tells an erasure from a key that has been lost."""
-        if await self._broker.get("KEYS", key_id):
+        if await self._stored(key_id):
             await self._broker.publish(f"key.erased.{key_id}", b"")
             await self._broker.api("STREAM.MSG.DELETE.KEYS", {"seq": key_id})  # and overwrites it
-        elif not await self._broker.last("KEYS", f"key.erased.{key_id}"):
-            raise Unavailable(f"The data key {key_id} is missing from KEYS.")
         self.recheck()
 
     def recheck(self) -> None:
@@ -191,11 +189,16 @@ class Keyring:
     async def _secret(self, cache: _Cache, key_id: int) -> bytes | None:
         with suppress(KeyError):
             return cache.secrets.get(key_id)
+        message = await self._stored(key_id)
+        cache.secrets.put(key_id, secret := self._master.decrypt(message.data) if message else None)
+        return secret
+
+    async def _stored(self, key_id: int) -> StoredMessage | None:
+        """None only for a key that has been erased."""
         message = await self._broker.get("KEYS", key_id)
         if not (message or await self._broker.last("KEYS", f"key.erased.{key_id}")):
             raise Unavailable(f"The data key {key_id} is missing from KEYS.")
-        cache.secrets.put(key_id, secret := self._master.decrypt(message.data) if message else None)
-        return secret
+        return message
 
 
 def _subject(workspace: str, user_id: str) -> str:

@@ -11,6 +11,9 @@ from domain.errors import Unavailable
 from projections.claims import ClaimFinder
 from services.calls.chunks import Chunks, Place
 from services.calls.finding import find_open
+from services.calls.orders import Order, Route
+from services.calls.path import CallPath
+from services.calls.settlement import Settlement
 from services.contracts.inbound import decode_event
 from services.contracts.internal import Job, Origin
 from services.event_router.intake import Intake, Lease
@@ -21,7 +24,9 @@ from services.store.broker import Conflict
 from services.store.feed import last_sequences
 from services.store.inbox import Delivery
 from services.store.nats_client import NatsClient
+from tests.support.adapters import prompt_of
 from tests.support.meetings import Meeting, ended
+from tests.support.processes import eventually
 from tests.support.workspace import direct, event
 
 
@@ -87,8 +92,29 @@ async def test_a_request_is_not_taken_for_ended_on_a_read_from_before_it(site, w
     find_nothing_once(store.broker, "last", "LOG")
     with pytest.raises(Unavailable):
         await find_open(store, job)
-    assert await find_open(store, job)
+    request = await find_open(store, job)
+    with pytest.raises(Unavailable):
+        await find_open(store, job.next(request.progress + 1, provider_id=None))
     gate.opened.set()
+
+
+async def test_no_hold_is_released_on_a_read_from_before_a_request_that_left_the_cache(site):
+    await site.start(MODE="api,event-router,projector")
+    ws, store, config = site.workspace(), await site.open_store(), config_of(site)
+    await ws.publish(question := direct())
+
+    async def accepted():
+        head = await store.conversations.latest(Address(ws.name, "dm-ann"))
+        return head.state.open.get(question["id"])
+
+    request, cold = await eventually(accepted), await site.open_store()
+    provider = config.llm.providers[0]
+    route = Route(config.llm.levels().named("low"), provider, provider.serves["low"], None, None)
+    path, order = CallPath(cold, config.billing, None, None), Order("chat", prompt_of("q"), None)
+    hold = await path._hold(ws.name, request, route, order)
+    find_nothing_once(cold.broker, "last", "LOG")
+    with pytest.raises(Unavailable):
+        await Settlement(cold, config.billing).recover(ws.name, hold.call)
 
 
 @pytest.mark.parametrize("read", ["last", "get"])
