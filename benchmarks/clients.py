@@ -14,6 +14,7 @@ from tests.support.workspace import Workspace, direct
 
 # Questions in each conversation. Their prompts hold 2, 4, ... 14 messages: 8 on average.
 TURNS = 7
+CONNECT_EVERY_S = 0.003
 
 
 @dataclass
@@ -72,7 +73,15 @@ def by_completion(http, system):
 
 @asynccontextmanager
 async def by_new_connections(gateway):
-    async with aiohttp.ClientSession() as http:
+    """They open one by one, or the first worker to wake would accept them all."""
+    turn, tracing = asyncio.Lock(), aiohttp.TraceConfig()
+
+    async def wait_for_turn(*_):
+        async with turn:
+            await asyncio.sleep(CONNECT_EVERY_S)
+
+    tracing.on_connection_create_start.append(wait_for_turn)
+    async with aiohttp.ClientSession(trace_configs=[tracing]) as http:
         yield by_completion(http, gateway)
 
 
