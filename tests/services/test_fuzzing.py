@@ -29,6 +29,7 @@ async def test_schemathesis_finds_no_server_error(site, tmp_path):
         *("--header", f"Authorization: Bearer {ws.token('0', *PERMISSIONS)}"),
         *("--phases", "fuzzing", "--mode", "all", "--max-examples", str(EXAMPLES), "--seed", "1"),
         *("--generation-database", "none", "--suppress-health-check", "all", "--no-shrink"),
+        *("--request-timeout", "90"),  # a replay starts a process, which a busy machine delays
         command=[Path(sys.executable).with_name("schemathesis")],
         patience_s=3000,
         cwd=tmp_path,
