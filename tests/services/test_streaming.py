@@ -28,7 +28,7 @@ async def test_live_text_holds_the_reply_and_nothing_else(ws, standin):
     standin.script(text := unique("q"), Streamed(*slowly), second)
     live = await ws.listen_live()
     request = await ws.apply(direct(text, threadId="t"))
-    await ws.get("/readyz")
+    await ws.hear_out()
     assert text_of(live) == request["reply"]["text"] == "Wait.\n\nДа 👍, done."
     place = {"requestId": request["id"], "conversationId": "dm-ann", "threadId": "t"}
     assert live[-1] == place | {"attempt": 1, "offset": 11, "text": ", done."}
@@ -119,6 +119,7 @@ async def test_words_that_prove_to_be_reasoning_are_withdrawn(ws, standin):
     continuing(standin, text := unique("q"), first, Streamed("two"))
     live = await ws.listen_live()
     request = await ws.apply(direct(text))
+    await ws.hear_out()
     assert text_of(live) == request["reply"]["text"] == "One two"
 
 

@@ -1,5 +1,6 @@
 """A workspace as its platform sees it, through the public interface alone."""
 
+import asyncio
 import json
 import secrets
 import time
@@ -134,6 +135,11 @@ class Workspace:
         await self._nats.subscribe(f"ai.live.{self.name}", cb=hear)
         await self._nats.flush()
         return pieces
+
+    async def hear_out(self):
+        """Live text comes by another connection than a reply over HTTP, and may be read later."""
+        await self._nats.flush()
+        await asyncio.sleep(0)  # for the subscriptions' callbacks
 
     async def stream(self, request_id, token=None):
         """The name and the data of each server-sent event."""
